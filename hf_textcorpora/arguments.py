@@ -1,0 +1,22 @@
+"""Checks of arguments, each with a message that names the argument."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, *, least: int = 1, optional: bool = False) -> None:
+    if optional and value is None:
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_share(name: str, value: Any, *, one_allowed: bool = False) -> None:
+    if not isinstance(value, Real) or not (0 < float(value) < 1 or (one_allowed and value == 1)):
+        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}.")

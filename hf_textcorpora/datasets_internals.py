@@ -1,0 +1,127 @@
+"""The private names of `datasets` that we rely on, outside the builder's documented hooks.
+
+`tests/test_datasets_internals.py` fails when one of them moves.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset, DatasetBuilder, Features, IterableDataset
+from datasets.iterable_dataset import ArrowExamplesIterable
+
+
+def fingerprint_of(dataset: Dataset) -> str:
+    return str(dataset._fingerprint)
+
+
+def cache_path(dataset: Dataset, fingerprint: str) -> str:
+    """Where `map` would cache a result: beside the data, or in a temporary folder if caching is off."""
+    return str(dataset._get_cache_file_path(fingerprint))
+
+
+def row_order(dataset: Dataset) -> np.ndarray | None:
+    """The rows of `dataset.data` that a shuffled, filtered or selected dataset shows."""
+    return None if dataset._indices is None else dataset._indices.column(0).to_numpy().astype(np.int64)
+
+
+def is_unformatted(dataset: Dataset) -> bool:
+    return dataset._format_type is None and dataset._format_columns is None
+
+
+def rekey_cache(builder: DatasetBuilder, key: str) -> None:
+    """Point a builder at the cache folder for `key`, which was not known when it was made."""
+    builder.hash = key
+    builder._cache_dir = builder._output_dir = builder._build_cache_dir()
+
+
+def downloads_folder(builder: DatasetBuilder) -> str:
+    return str(builder._cache_downloaded_dir)
+
+
+def stream_tables(stream: IterableDataset) -> Iterator[pa.Table]:
+    """A stream's rows as Arrow tables, in its reader's own sizes where it has them."""
+    source = stream._ex_iterable
+    if type(source) in (ArrowExamplesIterable, DerivedExamples) and not (stream._distributed or stream.epoch):
+        # A fresh copy, since a source that has been iterated remembers where it stopped.
+        fresh = source.shard_data_sources(1, 0)
+        for _, table in fresh.iter_arrow():
+            yield table.cast(stream.features.arrow_schema) if stream.features else table
+    else:
+        yield from stream.with_format("arrow").iter(batch_size=1000)
+
+
+def stream_shards(stream: IterableDataset) -> list[Any]:
+    """What each shard of a stream reads, where that is known: one entry a shard."""
+    source = stream._ex_iterable
+    if isinstance(source, DerivedExamples):
+        return [shard for parent in source.sources for shard in stream_shards(parent)]
+    return list(getattr(source, "kwargs", {}).get("shards", []))
+
+
+Derive = Callable[[list[IterableDataset]], Iterator[pa.Table]]
+
+
+class DerivedExamples(ArrowExamplesIterable):
+    """The tables that `derive` makes from whole streams, so that it can carry rows from one batch to the next.
+
+    Sharding and shuffling go to the sources. `datasets` resumes it by reading again from the start.
+    """
+
+    def __init__(self, sources: list[IterableDataset], derive: Derive, features: Features | None) -> None:
+        super().__init__(self._generate, {})
+        self.sources, self.derive, self._features = sources, derive, features
+
+    def _generate(self) -> Iterator[tuple[int, pa.Table]]:
+        return enumerate(self.derive(self.sources))
+
+    def _iter_arrow(self) -> Iterator[tuple[int, pa.Table]]:
+        skip = self._state_dict["shard_example_idx"] if self._state_dict else 0
+        for key, table in self._generate():
+            table, skip = table.slice(min(skip, len(table))), max(skip - len(table), 0)
+            if len(table):
+                if self._state_dict:
+                    self._state_dict["shard_example_idx"] += len(table)
+                yield key, table
+
+    def __iter__(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        # The parent reads its function once a shard, and we have one pass over all the shards.
+        whole = ArrowExamplesIterable(self._generate, {})
+        whole._state_dict = self._state_dict
+        return iter(whole)
+
+    @property
+    def is_typed(self) -> bool:
+        return self._features is not None
+
+    @property
+    def features(self) -> Features | None:
+        return self._features
+
+    @property
+    def num_shards(self) -> int:
+        return int(min(source.num_shards for source in self.sources))
+
+    def _with_sources(self, change: Callable[[Any], Any]) -> "DerivedExamples":
+        sources = [source.with_format(None) for source in self.sources]
+        for source in sources:
+            source._ex_iterable = change(source._ex_iterable)
+        return DerivedExamples(sources, self.derive, self._features)
+
+    def shuffle_data_sources(self, generator: np.random.Generator) -> "DerivedExamples":
+        return self._with_sources(lambda source: source.shuffle_data_sources(generator))
+
+    def shard_data_sources(self, num_shards: int, index: int, contiguous: bool = True) -> "DerivedExamples":
+        if num_shards == 1:
+            return DerivedExamples(self.sources, self.derive, self._features)
+        return self._with_sources(lambda source: source.shard_data_sources(num_shards, index, contiguous=contiguous))
+
+    def reshard_data_sources(self) -> "DerivedExamples":
+        return self._with_sources(lambda source: source.reshard_data_sources())
+
+
+def derived_stream(sources: list[IterableDataset], derive: Derive, features: Features | None) -> IterableDataset:
+    info = sources[0].info.copy()
+    info.features = features
+    return IterableDataset(DerivedExamples(sources, derive, features), info=info, split=sources[0].split)

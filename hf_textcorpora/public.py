@@ -1,0 +1,39 @@
+"""The public names. None of these modules imports torch or transformers until it is called."""
+
+from hf_textcorpora.batching.bptt import BPTTBatches
+from hf_textcorpora.batching.causal import CausalLMCollator
+from hf_textcorpora.batching.masked import MaskedLMCollator
+from hf_textcorpora.batching.plain import PaddingCollator
+from hf_textcorpora.batching.sampler import TokenBudgetSampler
+from hf_textcorpora.batching.seq2seq import Seq2SeqCollator
+from hf_textcorpora.batching.spans import SpanCorruptionCollator
+from hf_textcorpora.batching.windows import RandomWindows
+from hf_textcorpora.corpora.errors import CorpusError
+from hf_textcorpora.steps.apply import apply
+from hf_textcorpora.steps.mask import Mask
+from hf_textcorpora.steps.pack import Pack
+from hf_textcorpora.steps.pad import Pad
+from hf_textcorpora.steps.tokenize import Tokenize, TokenizeDialog, TokenizePairs
+from hf_textcorpora.tokenization.loading import load_tokenizer
+from hf_textcorpora.tokenization.training import train_tokenizer
+
+__all__ = [
+    "BPTTBatches",
+    "CausalLMCollator",
+    "CorpusError",
+    "Mask",
+    "MaskedLMCollator",
+    "Pack",
+    "Pad",
+    "PaddingCollator",
+    "RandomWindows",
+    "Seq2SeqCollator",
+    "SpanCorruptionCollator",
+    "TokenBudgetSampler",
+    "Tokenize",
+    "TokenizeDialog",
+    "TokenizePairs",
+    "apply",
+    "load_tokenizer",
+    "train_tokenizer",
+]
