@@ -1,0 +1,62 @@
+"""Records that are Python objects, to rows. This is the slow and general path of JSON and Parquet."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+import pyarrow as pa
+
+from hf_textcorpora.corpora.readers.request import LINE, BrokenRecord, Request
+
+
+def table_of_objects(records: Iterable[tuple[int, Any]], request: Request) -> pa.Table:
+    """From (line, record) pairs. Every cell becomes a string."""
+    rows: list[tuple[bytes | None, ...]] = []
+    lines: list[int] = []
+    for line, record in records:
+        try:
+            found = list(_rows(record, request))
+        except BrokenRecord as error:
+            request.broken(line, str(error))
+        else:
+            rows += found
+            lines += [line] * len(found)
+    columns = {name: pa.array([row[at] for row in rows], pa.string()) for at, name in enumerate(request.names)}
+    return pa.table({**columns, LINE: pa.array(lines, pa.int64())})
+
+
+def field_of(record: Mapping[str, Any], name: str, request: Request) -> Any:
+    if (value := record.get(str(request.their_name(name)))) is not None:
+        return value
+    path = request.find(record, name)
+    return None if path is None else reduce(getitem, path, record)
+
+
+def _rows(record: Any, request: Request) -> Iterator[tuple[bytes | None, ...]]:
+    shape = request.shape
+    if isinstance(record, str) and len(shape.required) == 1:
+        record = {request.their_name(shape.required[0]): record}
+    if not isinstance(record, Mapping):
+        raise BrokenRecord(f"expected an object but found {'null' if record is None else 'a list or a bare value'}")
+    values = [field_of(record, name, request) for name in shape.required]
+    extras = [field_of(record, name, request) for name in shape.optional]
+    optional = tuple(None if value is None else str(value).encode(errors="replace") for value in extras)
+    if None not in values:
+        yield (*map(_cell, values, shape.required), *optional)
+    elif shape.sequence and shape.unfold and (sequence := field_of(record, shape.sequence, request)) is not None:
+        for row in shape.unfold(sequence):
+            yield (*map(_cell, row, shape.required), *optional)
+    elif any(request.find(record, name) for name in shape.required):
+        raise BrokenRecord(f"{request.their_name(shape.required[values.index(None)])!r} is missing or null")
+    else:
+        raise BrokenRecord(request.lacking(record))
+
+
+def _cell(value: Any, name: str) -> bytes:
+    if isinstance(value, Mapping | list):
+        raise BrokenRecord(f"{name!r} holds {'a list' if isinstance(value, list) else 'an object'}, not text")
+    try:
+        return (str(value).lower() if isinstance(value, bool) else str(value)).encode()
+    except UnicodeEncodeError:
+        raise BrokenRecord(f"{name!r} holds half of a surrogate pair, which is not a character") from None

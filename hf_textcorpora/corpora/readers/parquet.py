@@ -1,0 +1,54 @@
+"""Parquet, a batch of rows at a time, reading only the wanted columns."""
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from hf_textcorpora.corpora.errors import CorpusError
+from hf_textcorpora.corpora.readers.blocks import BLOCK_BYTES
+from hf_textcorpora.corpora.readers.objects import table_of_objects
+from hf_textcorpora.corpora.readers.request import LINE, Request
+
+
+def read_parquet(request: Request) -> Iterator[pa.Table]:
+    with request.file.open() as stream:
+        try:
+            source = pa.BufferReader(stream.read()) if request.file.compression else stream
+            yield from _tables(pyarrow.parquet.ParquetFile(source, buffer_size=BLOCK_BYTES, pre_buffer=False), request)
+        except pa.ArrowException as error:
+            raise CorpusError(f"{request.file} cannot be read as Parquet: {error}") from error
+
+
+def _tables(file: pyarrow.parquet.ParquetFile, request: Request) -> Iterator[pa.Table]:
+    shape, outline = request.shape, _outline(file.schema_arrow)
+    paths = {name: path for name in request.names if (path := request.find(outline, name))}
+    complete = all(name in paths for name in shape.required)
+    sequence = None if complete or not shape.sequence else request.find(outline, shape.sequence)
+    if not complete and not sequence:
+        raise CorpusError(f"{request.file}: among the columns, {request.lacking(outline)}.")
+    wanted = list(dict.fromkeys(path[0] for path in [*paths.values(), *filter(None, [sequence])]))
+    size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+    first = 1
+    for batch in file.iter_batches(
+        min(BLOCK_BYTES * file.metadata.num_rows // (size + 1), 1 << 15) + 1, columns=wanted
+    ):
+        columns = {name: reduce(pc.struct_field, path[1:], batch[path[0]]) for name, path in paths.items()}
+        if complete and not any(_needs_care(column, name in shape.required) for name, column in columns.items()):
+            texts = {name: columns[name].cast(pa.string()) for name in shape.required}
+            yield pa.table({**columns, **texts, LINE: np.arange(first, first + len(batch))})
+        else:
+            yield table_of_objects(enumerate(batch.to_pylist(), first), request)
+        first += len(batch)
+
+
+def _needs_care(column: pa.Array, required: bool) -> bool:
+    return bool(pa.types.is_nested(column.type) or (required and column.null_count))
+
+
+def _outline(fields: Iterable[pa.Field]) -> dict[str, Any]:
+    return {field.name: _outline(field.type) if pa.types.is_struct(field.type) else None for field in fields}
