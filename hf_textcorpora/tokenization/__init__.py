@@ -1,0 +1,1 @@
+"""Text to ids: loading and training tokenizers, and the engines that encode with them."""

@@ -1,0 +1,123 @@
+"""One tokenizer's engines, fastest first. Each passes the rows that it is unsure of to the next."""
+
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tokenizers import Tokenizer
+
+from hf_textcorpora.ragged import Ragged
+from hf_textcorpora.strings import count_occurrences, utf8_bytes
+from hf_textcorpora.tokenization.engines.byte_level import ByteLevelEngine
+from hf_textcorpora.tokenization.engines.characters import CharacterEngine
+from hf_textcorpora.tokenization.engines.engine import Engine, Parts
+from hf_textcorpora.tokenization.engines.general import GeneralEngine
+from hf_textcorpora.tokenization.engines.pieces import PieceEngine
+from hf_textcorpora.tokenization.engines.words import WordEngine
+from hf_textcorpora.tokenization.specials import Specials, backend_of
+
+ENGINES: tuple[type[Engine], ...] = (CharacterEngine, WordEngine, ByteLevelEngine, PieceEngine, GeneralEngine)
+
+
+class Encoder:
+    """Follows its tokenizer, `add_tokens` included. It pickles as the tokenizer's JSON, which use never changes."""
+
+    def __init__(self, tokenizer: Any, *, target: bool = False) -> None:
+        self._tokenizer, self._target = tokenizer, target
+        self.backend = backend_of(tokenizer)
+        self._seen: object = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Call before a run. As in `tokenizer(text)`, settings that earlier calls left in the backend are reset."""
+        tokenizer, backend = self._tokenizer, self.backend
+        if tokenizer is None:
+            return
+        if backend.truncation or backend.padding:
+            backend.no_truncation()
+            backend.no_padding()
+        if backend.encode_special_tokens != tokenizer.split_special_tokens:
+            backend.encode_special_tokens = tokenizer.split_special_tokens
+        stages = (backend.normalizer, backend.pre_tokenizer, backend.post_processor)
+        added = backend.get_added_tokens_decoder()
+        seen = (added, backend.encode_special_tokens, tokenizer.special_tokens_map, *map(repr, stages))
+        if seen != self._seen:
+            self._seen, self.specials = seen, Specials.of(tokenizer, target=self._target)
+            self._choose_engines()
+
+    def _choose_engines(self) -> None:
+        self.parts = parts = Parts.of(self.backend)
+        self._kinds = [
+            kind
+            for kind in ENGINES
+            if kind.fits(parts) and all(map(parts.shows_in_raw_text, kind.avoided_tokens(parts)))
+        ]
+        self._avoided = {kind: [token.content for token in kind.avoided_tokens(parts)] for kind in self._kinds}
+        self._engines: dict[type[Engine], Engine] = {}
+        self._bytes_seen = 0
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> tuple[str, bool, Specials]:
+        self.refresh()
+        return self.backend.to_str(), self.backend.encode_special_tokens, self.specials
+
+    def __setstate__(self, state: tuple[str, bool, Specials]) -> None:
+        self._tokenizer, self.backend, self.specials = None, Tokenizer.from_str(state[0]), state[2]
+        self.backend.encode_special_tokens = state[1]
+        self._choose_engines()
+
+    @property
+    def engine_name(self) -> str:
+        self.refresh()
+        return self._kinds[0].name
+
+    def encode(self, texts: pa.Array) -> Ragged:
+        """int32 ids of each text, without the template."""
+        self._bytes_seen += len(utf8_bytes(texts).values)
+        return self._encode(texts, [kind for kind in self._kinds if kind.worthwhile_from <= self._bytes_seen])
+
+    def _encode(self, texts: pa.Array, kinds: Sequence[type[Engine]]) -> Ragged:
+        kind, *later = kinds
+        avoided = _rows_holding(texts, self._avoided[kind])
+        if avoided is not None and avoided.all():
+            return self._encode(texts, later)
+        with self._lock:
+            engine = self._engines[kind] = self._engines.get(kind) or kind(self.parts)
+        ids, unsure = engine.encode(texts if avoided is None else pc.if_else(avoided, "", texts))
+        if avoided is not None:
+            unsure = np.union1d(unsure, avoided.nonzero()[0])
+        if not len(unsure):
+            return ids
+        order = np.arange(len(texts))
+        order[unsure] = len(texts) + np.arange(len(unsure))
+        return Ragged.concatenate([ids, self._encode(texts.take(unsure), later)]).take(order)
+
+    def count_unknown(self, texts: pa.Array, ids: Ragged) -> int:
+        """Unknown tokens, less those that the text spells out itself, as Penn Treebank does."""
+        unknown = self.specials.unknown
+        if unknown is None or not (count := int(np.count_nonzero(ids.values == unknown))):
+            return 0
+        spelling = str(self.backend.id_to_token(unknown))
+        if self.parts.model == "WordLevel" or any(token.content == spelling for token in self.parts.added):
+            count -= count_occurrences(utf8_bytes(texts).values, spelling.encode())
+        return max(count, 0)
+
+
+def _rows_holding(texts: pa.Array, needles: list[str]) -> np.ndarray | None:
+    """None where no row does. Looking for the first bytes is far cheaper than the pattern, and most often enough."""
+    if not needles:
+        return None
+    data = utf8_bytes(texts).values
+    first_bytes = {needle.encode()[0] for needle in needles}
+    if len(first_bytes) < 16 and not any((data == byte).any() for byte in first_bytes):
+        return None
+    rows = np.asarray(pc.match_substring_regex(texts, "|".join(map(_literal, needles))))
+    return rows if rows.any() else None
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[^0-9A-Za-z]", lambda match: f"\\x{{{ord(match[0]):x}}}", text)

@@ -1,0 +1,70 @@
+"""Byte-level BPE through gigatoken, which reads and writes Arrow's buffers by way of Awkward arrays."""
+
+import threading
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+from tokenizers import Tokenizer, pre_tokenizers
+
+from hf_textcorpora.ragged import Ragged
+from hf_textcorpora.strings import CharacterTable, decode, is_ascii, utf8_bytes
+from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, Parts
+
+
+def _is_recent(character: str) -> int:
+    """The two libraries know different versions of Unicode, so they may class or order newer letters differently."""
+    return unicodedata.ucd_3_2_0.category(character) == "Cn" and unicodedata.category(character)[0] in "LMNC"
+
+
+RECENT = CharacterTable(_is_recent)
+
+
+class ByteLevelEngine(Engine):
+    name = "gigatoken"
+    worthwhile_from = 512 << 10
+
+    def __init__(self, parts: Parts) -> None:
+        import gigatoken
+
+        super().__init__(parts)
+        # Without the added tokens, which gigatoken would match even where the tokenizer is told not to.
+        bare = Tokenizer(parts.backend.model)
+        bare.normalizer, bare.pre_tokenizer = parts.backend.normalizer, parts.backend.pre_tokenizer
+        self._tokenizer = gigatoken.Tokenizer.from_json(bare.to_str())
+        # It has threads of its own, and a word cache that two callers would not share.
+        self._lock = threading.Lock()
+
+    @classmethod
+    def fits(cls, parts: Parts) -> bool:
+        if not parts.is_plain_bpe or parts.pre_tokenizer_types != ["ByteLevel"]:
+            return False
+        stage, model = parts.pre_tokenizers[0], parts.backend.model
+        return (
+            stage["use_regex"]
+            and not stage["add_prefix_space"]
+            and parts.normalizer_types in ([], ["NFC"])
+            and all(model.token_to_id(byte) is not None for byte in pre_tokenizers.ByteLevel.alphabet())
+        )
+
+    def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
+        import awkward
+
+        text = utf8_bytes(texts)
+        characters = awkward.contents.NumpyArray(text.values, parameters={"__array__": "char"})
+        rows = awkward.contents.ListOffsetArray(
+            awkward.index.Index64(text.offsets), characters, parameters={"__array__": "string"}
+        )
+        with self._lock:
+            layout = self._tokenizer.encode_batch(awkward.Array(rows)).layout
+        return Ragged(layout.content.data.view(np.int32), layout.offsets.data), _rows_with_recent_characters(text)
+
+
+def _rows_with_recent_characters(text: Ragged) -> np.ndarray:
+    data = text.values
+    if is_ascii(data):
+        return NO_ROWS
+    recent = RECENT[decode(data[data >= 128])]
+    if not recent.any():
+        return NO_ROWS
+    return np.unique(text.rows_at((data >= 0xC0).nonzero()[0][recent > 0]))

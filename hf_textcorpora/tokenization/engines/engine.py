@@ -1,0 +1,92 @@
+"""What an engine is, and the parts of a tokenizer that decide whether it may be used."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+from tokenizers import AddedToken, Tokenizer
+
+from hf_textcorpora.ragged import Ragged
+
+UNICODE_FORMS = {"NFC", "NFD", "NFKC", "NFKD"}
+NO_ROWS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Parts:
+    backend: Tokenizer
+    # Each as in `tokenizer.json`, with sequences flattened.
+    normalizers: list[dict[str, Any]]
+    pre_tokenizers: list[dict[str, Any]]
+    # The added tokens that are looked for in text.
+    added: list[AddedToken]
+
+    @classmethod
+    def of(cls, backend: Tokenizer) -> "Parts":
+        added = backend.get_added_tokens_decoder().values()
+        return cls(
+            backend,
+            _stages(backend.normalizer, "normalizers"),
+            _stages(backend.pre_tokenizer, "pretokenizers"),
+            [token for token in added if not (token.special and backend.encode_special_tokens)],
+        )
+
+    @property
+    def model(self) -> str:
+        return type(self.backend.model).__name__
+
+    @property
+    def normalizer_types(self) -> list[str]:
+        return [stage["type"] for stage in self.normalizers]
+
+    @property
+    def pre_tokenizer_types(self) -> list[str]:
+        return [stage["type"] for stage in self.pre_tokenizers]
+
+    @property
+    def is_plain_bpe(self) -> bool:
+        model = self.backend.model
+        return self.model == "BPE" and not (
+            model.dropout or model.continuing_subword_prefix or model.end_of_word_suffix or model.byte_fallback
+        )
+
+    def shows_in_raw_text(self, token: AddedToken) -> bool:
+        """Whether a row in which this token matches must hold its very characters."""
+        if not (token.normalized and self.normalizers):
+            return True
+        # NFC makes only these three ASCII characters out of others.
+        return self.normalizer_types == ["NFC"] and token.content.isascii() and not set(token.content) & set("K;`")
+
+    def normalize(self, text: str) -> str:
+        return str(self.backend.normalizer.normalize_str(text)) if self.normalizers else text
+
+
+def _stages(component: Any, key: str) -> list[dict[str, Any]]:
+    def flatten(stage: dict[str, Any]) -> list[dict[str, Any]]:
+        return [leaf for inner in stage[key] for leaf in flatten(inner)] if stage["type"] == "Sequence" else [stage]
+
+    return [] if component is None else flatten(json.loads(component.__getstate__()))
+
+
+class Engine:
+    name: ClassVar[str]
+    # It is built only once this many bytes of text have come, so that small inputs do not pay for it.
+    worthwhile_from: ClassVar[int] = 0
+
+    def __init__(self, parts: Parts) -> None:
+        self.parts = parts
+
+    @classmethod
+    def fits(cls, parts: Parts) -> bool:
+        raise NotImplementedError
+
+    @classmethod
+    def avoided_tokens(cls, parts: Parts) -> list[AddedToken]:
+        """Rows that hold one of these are never sent to this engine."""
+        return parts.added
+
+    def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
+        """int32 ids without the template, and the rows whose ids are not to be trusted."""
+        raise NotImplementedError

@@ -1,0 +1,99 @@
+"""WordPiece, Unigram and other models that never look across a space.
+
+Text is cut before each space. Each distinct piece goes through `tokenizers` once and is remembered, so the cost
+falls as the input grows.
+"""
+
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+from tokenizers import AddedToken
+
+from hf_textcorpora.ragged import Ragged
+from hf_textcorpora.strings import strings_at, utf8_bytes
+from hf_textcorpora.tokenization.engines.engine import NO_ROWS, UNICODE_FORMS, Engine, Parts
+
+# Normalizers that leave a space in place and carry nothing across it.
+LOCAL_NORMALIZERS = {*UNICODE_FORMS, "BertNormalizer", "Lowercase", "StripAccents", "Precompiled"}
+DROPS_WHITE_SPACE = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
+CACHED_PIECES = 1 << 19
+# A longer piece is a sentence without spaces, and will not come again.
+CACHED_PIECE_BYTES = 64
+# Pieces go to `tokenizers` as the words of one input, since an `Encoding` for each costs more than encoding it.
+PIECES_AN_INPUT = 128
+
+
+class PieceEngine(Engine):
+    name = "piece cache"
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._cache: dict[bytes, bytes] = {}
+        self._cuts_at_newlines = parts.pre_tokenizer_types[0] in DROPS_WHITE_SPACE
+        self._cuts_at_hanzi = (
+            self._cuts_at_newlines
+            and any(stage.get("handle_chinese_chars") for stage in parts.normalizers)
+            and not any(token.single_word for token in parts.added)
+        )
+
+    @classmethod
+    def fits(cls, parts: Parts) -> bool:
+        if not parts.pre_tokenizers or not set(parts.normalizer_types) <= LOCAL_NORMALIZERS:
+            return False
+        first, *later = parts.pre_tokenizers
+        splits = first["type"] in DROPS_WHITE_SPACE or (first["type"] == "Metaspace" and first["split"])
+        # "first" would mark the start of every piece, and not just of the text.
+        by_place = any(stage.get("prepend_scheme") == "first" for stage in later)
+        return splits and not by_place and not getattr(parts.backend.model, "dropout", None)
+
+    @classmethod
+    def avoided_tokens(cls, parts: Parts) -> list[AddedToken]:
+        """Only those that could reach across a cut. `tokenizers` finds the others within a piece."""
+        return [
+            token
+            for token in parts.added
+            if token.lstrip or token.rstrip or not all("!" <= character <= "~" for character in token.content)
+        ]
+
+    def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
+        text = utf8_bytes(texts)
+        data = text.values
+        cut = np.empty(len(data) + 1, bool)
+        np.equal(data, 32, out=cut[:-1])
+        if self._cuts_at_newlines:
+            cut[:-1] |= data == 10
+        if self._cuts_at_hanzi:
+            # The first bytes of U+5000 to U+9FFF, and of U+4E00 to U+4FFF.
+            cut[:-1] |= (data - np.uint8(0xE5)) < 5
+            cut[:-2] |= (data[:-1] == 0xE4) & (data[1:] >= 0xB8)
+        cut[text.offsets] = True
+        edges = cut.nonzero()[0]
+        pieces = strings_at(data, edges).dictionary_encode()
+        ids = self._ids_of(pieces.dictionary).take(pieces.indices)
+        return Ragged(ids.values, ids.offsets[edges.searchsorted(text.offsets)]), NO_ROWS
+
+    def _ids_of(self, distinct: pa.Array) -> Ragged:
+        keys = distinct.view(pa.binary()).to_pylist()
+        cached = pa.array(list(map(self._cache.get, keys)), pa.large_binary())
+        if not cached.null_count:
+            return Ragged.from_cells(cached, np.int32)
+        missing = np.asarray(cached.is_null()).nonzero()[0]
+        pieces = distinct.take(missing)
+        fresh = self._encode_each(pieces.to_pylist())
+        if len(self._cache) > CACHED_PIECES:
+            self._cache = {}
+        short = (utf8_bytes(pieces).lengths <= CACHED_PIECE_BYTES).nonzero()[0]
+        remembered = fresh.to_cells().take(short).to_pylist()
+        self._cache.update(zip(map(keys.__getitem__, missing[short].tolist()), remembered, strict=True))
+        order = np.arange(len(keys))
+        order[missing] = len(keys) + np.arange(len(missing))
+        return Ragged.concatenate([Ragged.from_cells(cached, np.int32), fresh]).take(order)
+
+    def _encode_each(self, pieces: list[str]) -> Ragged:
+        inputs = [pieces[start : start + PIECES_AN_INPUT] for start in range(0, len(pieces), PIECES_AN_INPUT)]
+        encodings = self.parts.backend.encode_batch(inputs, is_pretokenized=True, add_special_tokens=False)
+        ids = Ragged.from_rows([encoding.ids for encoding in encodings], np.int32)
+        owners = np.fromiter(chain.from_iterable(encoding.word_ids for encoding in encodings), np.int64)
+        owners += (np.arange(len(inputs)) * PIECES_AN_INPUT).repeat(ids.lengths)
+        return Ragged.from_lengths(ids.values, np.bincount(owners, minlength=len(pieces)))

@@ -1,0 +1,23 @@
+"""A `tokenizers` model as the `transformers` tokenizer that we hand out."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from tokenizers import Tokenizer
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+
+
+def wrap(backend: Tokenizer, special_tokens: Mapping[str, str]) -> "PreTrainedTokenizerFast":
+    """`special_tokens` maps roles such as "eos" to tokens."""
+    from transformers import PreTrainedTokenizerFast
+
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        # Text that happens to spell a control token is still text.
+        split_special_tokens=True,
+        clean_up_tokenization_spaces=False,
+        model_input_names=["input_ids", "attention_mask"],
+        **{f"{role}_token": token for role, token in special_tokens.items()},
+    )
