@@ -1,0 +1,1 @@
+"""Steps from batch to batch, for `apply` and for `dataset.map(step, batched=True)`."""
