@@ -1,0 +1,1 @@
+"""Ids to tensors: collators, windows, samplers and streams of batches."""

@@ -1,0 +1,59 @@
+"""`RandomWindows`: batches of windows from uniformly drawn starts, gathered straight from the memory map."""
+
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+
+from hf_textcorpora.arguments import check_count
+from hf_textcorpora.batching.tensors import check_tensor_kind, converter
+from hf_textcorpora.installation import require
+from hf_textcorpora.ragged import offsets_of
+from hf_textcorpora.row_index import RowIndex
+from hf_textcorpora.tally import logger
+
+
+class RandomWindows:
+    """`x` is `[batch, block]`, and `y` is the same one token later. No window crosses from one row to another.
+
+    `y` is for a hand-written loss. A `transformers` model shifts its labels itself, so give it `labels=x`.
+    """
+
+    def __init__(
+        self, dataset: Dataset, block_size: int, *, column: str = "input_ids", return_tensors: str = "pt"
+    ) -> None:
+        check_count("block_size", block_size)
+        check_tensor_kind(return_tensors)
+        self.block_size, self.return_tensors = block_size, return_tensors
+        self._index = RowIndex(dataset, column)
+        lengths = self._index.lengths
+        windows = np.maximum(lengths - block_size, 0)
+        if not windows.any():
+            raise ValueError(
+                f"block_size={block_size} needs a row of {block_size + 1} tokens, and the longest has "
+                f"{lengths.max(initial=0)}. Lower it, or make longer rows with Pack or a lower train_samples."
+            )
+        if short := np.count_nonzero(windows == 0):
+            logger.warning("RandomWindows: %s rows are too short for block_size=%d.", f"{short:,}", block_size)
+        self._first_window = offsets_of(windows)
+        self._within_window = np.arange(block_size + 1)
+
+    def __len__(self) -> int:
+        """The number of distinct windows."""
+        return int(self._first_window[-1])
+
+    def batch(self, batch_size: int, seed: Any) -> tuple[Any, Any]:
+        """`seed` is an int, a NumPy generator or a JAX key."""
+        check_count("batch_size", batch_size)
+        drawn = (_generator(seed).random(batch_size) * len(self)).astype(np.int64)
+        rows = self._first_window.searchsorted(drawn, side="right") - 1
+        starts = self._index.starts[rows] + drawn - self._first_window[rows]
+        tokens = self._index.read(starts[:, None] + self._within_window)
+        convert = converter(self.return_tensors)
+        return convert(tokens[:, :-1].astype(np.int64)), convert(tokens[:, 1:].astype(np.int64))
+
+
+def _generator(seed: Any) -> np.random.Generator:
+    if type(seed).__module__.startswith("jax") and not (seed.ndim == 0 and seed.dtype.kind in "iu"):
+        seed = np.asarray(require("jax.random").key_data(seed))
+    return np.random.default_rng(seed)
