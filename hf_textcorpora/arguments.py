@@ -11,7 +11,7 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
 
 
 def check_count(name: str, value: Any, *, least: int = 1, optional: bool = False) -> None:
-    if optional and value is None:
+    if (optional and value is None) or (type(value) is int and value >= least):
         return
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -45,6 +45,14 @@ class RowIndex:
         """The values at `starts[row] + position`, for positions within their rows."""
         return self._view.take(places)
 
+    def read_windows(self, places: np.ndarray, size: int) -> np.ndarray:
+        """`size` values from each place, as a matrix."""
+        view = self._view
+        if view.nbytes * size >= 2**63:
+            # NumPy refuses a view of more bytes than that, though none of them is allocated.
+            return self.read(places[:, None] + np.arange(size))
+        return np.ndarray((len(view) - size + 1, size), view.dtype, view, strides=view.strides * 2)[places]
+
     def take(self, rows: np.ndarray) -> Ragged:
         lengths = self.lengths.take(rows)
         offsets = offsets_of(lengths)

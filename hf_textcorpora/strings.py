@@ -39,7 +39,13 @@ def code_points(texts: pa.Array) -> Ragged:
 def is_blank(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Which cells are empty or only white space."""
     texts = whole(texts)
-    return pc.utf8_is_space(texts).to_numpy(zero_copy_only=False) | (utf8_bytes(texts).lengths == 0)
+    data = utf8_bytes(texts)
+    first = data.first(32)
+    blank = data.lengths == 0
+    # Only these bytes start a white-space character.
+    if len(doubtful := ((first <= 32) | (first == 0xC2) | ((first >= 0xE1) & (first <= 0xE3))).nonzero()[0]):
+        blank[doubtful] |= np.asarray(pc.utf8_is_space(texts.take(doubtful)))
+    return blank
 
 
 def count_occurrences(data: np.ndarray, needle: bytes) -> int:

@@ -36,7 +36,8 @@ class RandomWindows:
         if short := np.count_nonzero(windows == 0):
             logger.warning("RandomWindows: %s rows are too short for block_size=%d.", f"{short:,}", block_size)
         self._first_window = offsets_of(windows)
-        self._within_window = np.arange(block_size + 1)
+        self._window_ends = self._first_window[1:]
+        self._shifts = self._index.starts - self._first_window[:-1]
 
     def __len__(self) -> int:
         """The number of distinct windows."""
@@ -46,14 +47,14 @@ class RandomWindows:
         """`seed` is an int, a NumPy generator or a JAX key."""
         check_count("batch_size", batch_size)
         drawn = (_generator(seed).random(batch_size) * len(self)).astype(np.int64)
-        rows = self._first_window.searchsorted(drawn, side="right") - 1
-        starts = self._index.starts[rows] + drawn - self._first_window[rows]
-        tokens = self._index.read(starts[:, None] + self._within_window)
+        starts = self._shifts.take(self._window_ends.searchsorted(drawn, side="right")) + drawn
+        tokens = self._index.read_windows(starts, self.block_size + 1)
         convert = converter(self.return_tensors)
         return convert(tokens[:, :-1].astype(np.int64)), convert(tokens[:, 1:].astype(np.int64))
 
 
 def _generator(seed: Any) -> np.random.Generator:
-    if type(seed).__module__.startswith("jax") and not (seed.ndim == 0 and seed.dtype.kind in "iu"):
-        seed = np.asarray(require("jax.random").key_data(seed))
+    if type(seed).__module__.startswith("jax"):
+        typed_key = str(seed.dtype).startswith("key")
+        seed = np.asarray(require("jax.random").key_data(seed) if typed_key else seed).tolist()
     return np.random.default_rng(seed)

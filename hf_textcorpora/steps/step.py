@@ -162,4 +162,5 @@ class _ArrowColumn(list[Any]):
         return found.to_pylist() if isinstance(index, slice) else found.as_py()
 
     def __iter__(self) -> Iterator[Any]:
-        return (cell.as_py() for cell in self.array)
+        # Arrow scalars, because `map` looks into every list of its first batch.
+        return iter(self.array)

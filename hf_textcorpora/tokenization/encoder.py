@@ -112,8 +112,8 @@ def _rows_holding(texts: pa.Array, needles: list[str]) -> np.ndarray | None:
     if not needles:
         return None
     data = utf8_bytes(texts).values
-    first_bytes = {needle.encode()[0] for needle in needles}
-    if len(first_bytes) < 16 and not any((data == byte).any() for byte in first_bytes):
+    starts = {needle.encode()[:3] for needle in needles}
+    if len(starts) < 16 and not any(count_occurrences(data, start) for start in starts):
         return None
     rows = np.asarray(pc.match_substring_regex(texts, "|".join(map(_literal, needles))))
     return rows if rows.any() else None

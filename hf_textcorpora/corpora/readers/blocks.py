@@ -27,6 +27,15 @@ class Block:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def __add__(self, following: "Block") -> "Block":
+        offsets = np.append(self.offsets, following.offsets[1:] + len(self.data))
+        return Block(self.data + following.data, self.first_line, offsets)
+
+    def part(self, start: int, stop: int | None = None) -> "Block":
+        """A range of its lines."""
+        offsets = self.offsets[start : None if stop is None else stop + 1]
+        return Block(self.data[offsets[0] : offsets[-1]], self.first_line + start, offsets - offsets[0])
+
     def raw_lines(self) -> pa.Array:
         """Each line with its line end."""
         return strings_at(self.data, self.offsets)

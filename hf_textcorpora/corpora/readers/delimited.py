@@ -1,177 +1,138 @@
-"""CSV and TSV. The header is the first line that has the wanted names, and it tells the separator.
+"""The records of CSV and TSV files.
 
-TSV has one record a line and no quoting, unless a spreadsheet plainly wrote it. CSV is quoted as in RFC 4180.
+Arrow parses a block whose quotes are all in order and whose rows all have the header's width. Any other block takes
+the slow path, which finds the broken lines.
 """
 
 import csv
-import json
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
+from operator import call
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
-from hf_textcorpora.corpora.errors import CorpusError
 from hf_textcorpora.corpora.readers.blocks import RECORD_LIMIT, Block, read_blocks, too_long
-from hf_textcorpora.corpora.readers.request import LINE, Request, plain
+from hf_textcorpora.corpora.readers.layout import Layout, find_layout
+from hf_textcorpora.corpora.readers.request import LINE, Request
+from hf_textcorpora.parallel import ordered_map
 from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import is_blank
 
-TITLE_LINES = 30
-# For a table of one column, whose commas are text.
-NO_SEPARATOR = "\x1f"
-# A first line made of these is a header that we do not know how to read, and must not become a record.
-COLUMN_WORDS = re.compile(
-    r"(id|index|post|response|reply|question|answer|prompt|completion|query|context|input|output|message|user|bot"
-    r"|assistant|source|target|src|tgt|trg|text|sentence|translation|label|english|french|anglais|français|german"
-    r"|spanish|front|back|col|column|q|a|en|fr|de|es|eng|fra)([ _-]?(\d|text|sentences?|words/sentences))?"
-)
-QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\r\n])')
-
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    # Where each of our columns stands in a row.
-    places: dict[str, int]
-    width: int
-    # The number of lines before the first record.
-    skip: int
-    header: list[str] | None = None
-    space_after_separator: bool = False
+QUOTE = ord('"')
+Parse = Callable[[], pa.Table]
 
 
 def read_delimited(request: Request) -> Iterator[pa.Table]:
     blocks = read_blocks(request.file, request.options.encoding)
-    first = next((block for block in blocks if block.data.strip()), None)
+    first = next((block for block in blocks if not block.data.isspace()), None)
     if first is None:
         return
-    layout = _layout(request, first)
-    rest = Block(first.data, first.first_line + layout.skip, first.offsets[layout.skip :])
-    rows: Iterator[tuple[pa.Array, np.ndarray]]
-    if layout.separator == "\t" and not _written_with_quotes(first, layout):
-        rows = ((pc.split_pattern(block.lines(), "\t"), block.line_numbers()) for block in chain([rest], blocks))
-    else:
-        rows = _quoted_rows(chain([rest], blocks), layout, request)
-    for cells, lines in rows:
-        yield _columns(cells, lines, layout, request)
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return line.split(separator)
-
-
-def _layout(request: Request, block: Block) -> Layout:
-    lines = block.lines()
-    filled = (~is_blank(lines)).nonzero()[0][:TITLE_LINES].tolist()
-    head = {number: lines[number].as_py() for number in filled}
-    separators = ",;\t|" if request.file.format == "csv" else "\t,;|"
-    theirs = {name: request.their_name(name) for name in request.names}
-    first = next(iter(head.values()), "")
-    separator = max(separators, key=lambda candidate: len(_cells(first, candidate)))
-    if all(isinstance(theirs[name], int) for name in request.shape.required):
-        places = {name: place for name, place in theirs.items() if isinstance(place, int)}
-        separator = "\t" if "\t" in first else separator
-        return Layout(separator, places, max(len(_cells(first, separator)), max(places.values()) + 1), 0)
-    for number, line in head.items():
-        if layout := _header(request, line, number, separators):
-            request.tally.add("lines above the header left out", filled.index(number))
-            return layout
-    if layout := _headerless(request, head):
-        return layout
-    by_place = json.dumps({name: place for place, name in enumerate(request.shape.required)})
-    raise CorpusError(
-        f"{request.where(block.first_line + next(iter(head), 0))}: in the header, "
-        f"{request.lacking(_cells(first, separator))}, and a file with no header takes columns={by_place}."
-    )
-
-
-def _header(request: Request, line: str, number: int, separators: str) -> Layout | None:
-    for separator in separators:
-        cells = _cells(line, separator)
-        names = [plain(cell).removeprefix(f"{request.shape.parent}.") for cell in cells]
-        wanted = {name: plain(request.their_name(name)) for name in request.names}
-        places = {name: names.index(theirs) for name, theirs in wanted.items() if theirs in names}
-        if not all(name in places for name in request.shape.required):
-            continue
-        if twice := [theirs for theirs in wanted.values() if names.count(theirs) > 1]:
-            raise CorpusError(f"{request.where(number + 1)}: the header has {twice[0]!r} twice. Rename one.")
-        if len(cells) == 1 and separator != "\t":
-            separator = NO_SEPARATOR
-        spaced = line == line.strip() and line.count(f"{separator} ") == len(cells) - 1 > 0
-        return Layout(separator, places, len(cells), number + 1, cells, spaced)
-    return None
-
-
-def _headerless(request: Request, head: dict[int, str]) -> Layout | None:
-    required = request.shape.required
-    # Anki starts an export with settings such as `#separator:tab`.
-    rows = {number: line.rstrip("\t").split("\t") for number, line in head.items() if not re.match(r"#[\w ]+:", line)}
-    records = [cells for cells in rows.values() if len(cells) > 1]
-    if request.options.columns or not records or len(records[0]) > request.shape.headerless_cells:
-        return None
-    leading = [plain(cell) for cell in records[0][: len(required)]]
-    if all(not cell or COLUMN_WORDS.fullmatch(cell) for cell in leading) or set(leading) & set(required):
-        return None
-    if len(records[0]) > len(required) and all(cells[0].isdigit() for cells in records):
-        return None
-    return Layout("\t", {name: place for place, name in enumerate(required)}, len(records[0]), next(iter(rows)))
-
-
-def _written_with_quotes(block: Block, layout: Layout) -> bool:
-    """Whether a TSV file's quotes are a writer's: it quoted the header, or doubled quotes and left none bare."""
-    if layout.header is not None and block.lines()[layout.skip - 1].as_py().startswith('"'):
-        return True
-    if b'"' not in block.data:
-        return False
-    text = block.data.decode()
-    cells = QUOTED_CELL.findall(text)
-    return sum(cell.count('"') for cell in cells) == text.count('"') and any('""' in cell[1:-1] for cell in cells)
-
-
-def _quoted_rows(blocks: Iterable[Block], layout: Layout, request: Request) -> Iterator[tuple[pa.Array, np.ndarray]]:
+    layout = find_layout(request, first)
     csv.field_size_limit(max(csv.field_size_limit(), 2 * RECORD_LIMIT))
-    # The lines of a record whose quote was still open at the end of a block, and the number of the first.
-    lines: list[str] = []
-    first_line = 1
-    for block in chain(blocks, [None]):
-        if block is not None:
-            first_line = first_line if lines else block.first_line
-            lines += block.raw_lines().to_pylist()
-        rows, numbers, done = [], [], 0
-        remaining = iter(lines)
-        while done < len(lines):
-            start = done
-            reader = csv.reader(
-                remaining, delimiter=layout.separator, skipinitialspace=layout.space_after_separator, strict=True
-            )
-            try:
-                for row in reader:
-                    rows.append(row)
-                    numbers.append(done)
-                    done = start + reader.line_num
-            except csv.Error as error:
-                unclosed = "end of data" in str(error)
-                if unclosed and block is not None:
-                    break
-                cause = "a quote is never closed" if unclosed else f"this is not valid CSV ({error})"
-                request.broken(first_line + done, cause)
-                done += 1
-                if start + reader.line_num > done:
-                    remaining = islice(lines, done, None)
-        yield pa.array(rows, pa.list_(pa.string())), np.array(numbers, np.int64) + first_line
-        lines, first_line = lines[done:], first_line + done
-        if sum(map(len, lines)) > RECORD_LIMIT:
-            raise too_long(request.file, first_line)
+    for table in ordered_map(call, _parses(chain([first.part(layout.skip)], blocks), layout, request)):
+        yield _without_repeated_headers(table, layout, request)
 
 
-def _columns(rows: pa.Array, lines: np.ndarray, layout: Layout, request: Request) -> pa.Table:
+def _parses(blocks: Iterable[Block], layout: Layout, request: Request) -> Iterator[Parse]:
+    """The work for each run of whole records. A record whose quote is open at the end of a block joins the next."""
+    held = None
+    for block in blocks:
+        block = held + block if held else block
+        if (ends := _record_ends(block, layout)) is not None:
+            done = int(ends.max(initial=0))
+            yield partial(_parse, block.part(0, done), np.append(0, ends)[:-1], layout, request)
+        else:
+            rows, lines, errors, done = _quoted_rows(block, layout, final=False)
+            yield partial(_columns, rows, lines, errors, layout, request)
+        held = block.part(done)
+        if len(held.data) > RECORD_LIMIT:
+            raise too_long(request.file, held.first_line)
+    if held:
+        yield partial(_parse_slowly, held, layout, request)
+
+
+def _record_ends(block: Block, layout: Layout) -> np.ndarray | None:
+    """How many lines lie before the end of each record, or None if some quote is out of place."""
+    if not layout.quoted:
+        return np.arange(1, len(block) + 1)
+    data = np.frombuffer(block.data, np.uint8)
+    quotes = (data == QUOTE).nonzero()[0]
+    # At either end of the block the clipped index gives the quote itself, which is allowed.
+    neighbours = np.append(data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip"))
+    if layout.space_after_separator or not np.isin(neighbours, [QUOTE, ord(layout.separator), 10, 13]).all():
+        return None
+    return (quotes.searchsorted(block.offsets[1:]) % 2 == 0).nonzero()[0] + 1
+
+
+def _parse(block: Block, starts: np.ndarray, layout: Layout, request: Request) -> pa.Table:
+    names = [str(place) for place in range(layout.width)]
+    wanted = sorted({str(place) for place in layout.places.values()})
+    try:
+        table = pyarrow.csv.read_csv(
+            # Arrow would take a BOM off the first cell.
+            pa.BufferReader(b"\n" + block.data if block.data.startswith(b"\xef") else block.data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block.data) + 2, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator, quote_char=layout.quoted and '"', newlines_in_values=layout.quoted
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+            ),
+        )
+    except pa.ArrowInvalid:
+        return _parse_slowly(block, layout, request)
+    first_bytes = np.frombuffer(block.data, np.uint8).take(block.offsets[starts])
+    starts = starts[(first_bytes != 10) & (first_bytes != 13)]
+    # Arrow also ends a row at a stray `\r`.
+    if len(table) != len(starts) or (b"\r" in block.data and _has_stray_return(block)):
+        return _parse_slowly(block, layout, request)
+    columns = {name: table[str(place)] for name, place in layout.places.items()}
+    return pa.table({**columns, LINE: starts + block.first_line})
+
+
+def _has_stray_return(block: Block) -> bool:
+    data = np.frombuffer(block.data, np.uint8)
+    return bool(np.count_nonzero(data == 13) != np.count_nonzero(data.take(block.offsets[1:] - 2, mode="clip") == 13))
+
+
+def _parse_slowly(block: Block, layout: Layout, request: Request) -> pa.Table:
+    if layout.quoted:
+        return _columns(*_quoted_rows(block, layout, final=True)[:3], layout, request)
+    return _columns(pc.split_pattern(block.lines(), "\t"), block.line_numbers(), {}, layout, request)
+
+
+def _quoted_rows(block: Block, layout: Layout, final: bool) -> tuple[pa.Array, np.ndarray, dict[int, str], int]:
+    """The rows, the line of each, the cause for each broken line, and the number of lines used."""
+    lines = block.raw_lines().to_pylist()
+    rows, numbers, errors, done = [], [], {}, 0
+    remaining = iter(lines)
+    while done < len(lines):
+        start = done
+        reader = csv.reader(
+            remaining, delimiter=layout.separator, skipinitialspace=layout.space_after_separator, strict=True
+        )
+        try:
+            for row in reader:
+                rows.append(row)
+                numbers.append(done)
+                done = start + reader.line_num
+        except csv.Error as error:
+            unclosed = "end of data" in str(error)
+            if unclosed and not final:
+                break
+            cause = "a quote is never closed" if unclosed else f"this is not valid CSV ({str(error).split(' - ')[0]})"
+            errors[block.first_line + done] = cause
+            done += 1
+            if start + reader.line_num > done:
+                remaining = islice(lines, done, None)
+    return pa.array(rows, pa.list_(pa.string())), np.array(numbers, np.int64) + block.first_line, errors, done
+
+
+def _columns(rows: pa.Array, lines: np.ndarray, errors: dict[int, str], layout: Layout, request: Request) -> pa.Table:
     cells = rows.flatten()
     filled = Ragged.from_lengths(~is_blank(cells), pc.list_value_length(rows).to_numpy())
     counts = filled.lengths
@@ -186,12 +147,16 @@ def _columns(rows: pa.Array, lines: np.ndarray, layout: Layout, request: Request
         elif layout.header is None and reach[row] == 3 and rows[row][2].as_py().startswith("CC"):
             continue  # Tatoeba's attribution, which only some lines may have.
         else:
-            cause = f"there are {counts[row]} cells, not {layout.width}; is a {layout.separator!r} inside a cell?"
-        request.broken(lines[row], cause)
-        keep[row] = False
+            cause = f"there are {counts[row]} cells, not {layout.width}, as if a cell held a {layout.separator!r}"
+        errors[lines[row]], keep[row] = cause, False
+    for line in sorted(errors):
+        request.broken(line, errors[line])
     starts, counts = filled.starts[keep], counts[keep]
     columns = {name: cells.take(pa.array(starts + at, mask=counts <= at)) for name, at in layout.places.items()}
-    table = pa.table({**columns, LINE: lines[keep]})
+    return pa.table({**columns, LINE: lines[keep]})
+
+
+def _without_repeated_headers(table: pa.Table, layout: Layout, request: Request) -> pa.Table:
     if layout.header is not None and len(request.shape.required) > 1:
         # Files joined end to end repeat their header.
         same = [pc.equal(table[name], layout.header[layout.places[name]]) for name in request.shape.required]

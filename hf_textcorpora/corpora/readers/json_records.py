@@ -35,7 +35,7 @@ def read_json(request: Request) -> Iterator[pa.Table]:
     first = next((block for block in blocks if not block.data.isspace()), None)
     if first is None:
         return
-    if DOCUMENT_START.match(first.data) or b"\n" not in first.data.strip():
+    if DOCUMENT_START.match(first.data) or np.count_nonzero(~is_blank(first.raw_lines())) == 1:
         for records in _document_records(chain([first], blocks), request):
             yield table_of_objects(records, request)
     else:
@@ -76,10 +76,12 @@ def _parse_with_arrow(block: Block, filled: np.ndarray, request: Request) -> pa.
             table = pyarrow.json.read_json(
                 pa.BufferReader(block.data),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
-                pyarrow.json.ParseOptions(pa.schema(_nested(types)), unexpected_field_behavior="ignore"),
+                pyarrow.json.ParseOptions(
+                    explicit_schema=pa.schema(_nested(types)), unexpected_field_behavior="ignore"
+                ),
             )
-            if b"\\ud" in block.data or b"\\uD" in block.data:
-                table.validate(full=True)
+            # An escape can spell half of a surrogate pair.
+            table.validate(full=True)
         except pa.ArrowException:
             continue
         columns = {name: reduce(pc.struct_field, path[1:], table[path[0]]) for name, path in paths.items() if path}

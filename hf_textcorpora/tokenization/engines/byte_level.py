@@ -1,7 +1,9 @@
 """Byte-level BPE through gigatoken, which reads and writes Arrow's buffers by way of Awkward arrays."""
 
+import json
 import threading
 import unicodedata
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +33,15 @@ class ByteLevelEngine(Engine):
         # Without the added tokens, which gigatoken would match even where the tokenizer is told not to.
         bare = Tokenizer(parts.backend.model)
         bare.normalizer, bare.pre_tokenizer = parts.backend.normalizer, parts.backend.pre_tokenizer
-        self._tokenizer = gigatoken.Tokenizer.from_json(bare.to_str())
+        description = bare.to_str()
+        # gigatoken needs a token for every byte. Rows that come to use one of these extra ids are not trusted.
+        self._first_extra: int | None = None
+        if missing := sorted(byte for byte in pre_tokenizers.ByteLevel.alphabet() if bare.token_to_id(byte) is None):
+            parsed = json.loads(description)
+            self._first_extra = max(parsed["model"]["vocab"].values()) + 1
+            parsed["model"]["vocab"].update(zip(missing, count(self._first_extra)))
+            description = json.dumps(parsed)
+        self._tokenizer = gigatoken.Tokenizer.from_json(description)
         # It has threads of its own, and a word cache that two callers would not share.
         self._lock = threading.Lock()
 
@@ -39,13 +49,8 @@ class ByteLevelEngine(Engine):
     def fits(cls, parts: Parts) -> bool:
         if not parts.is_plain_bpe or parts.pre_tokenizer_types != ["ByteLevel"]:
             return False
-        stage, model = parts.pre_tokenizers[0], parts.backend.model
-        return (
-            stage["use_regex"]
-            and not stage["add_prefix_space"]
-            and parts.normalizer_types in ([], ["NFC"])
-            and all(model.token_to_id(byte) is not None for byte in pre_tokenizers.ByteLevel.alphabet())
-        )
+        stage = parts.pre_tokenizers[0]
+        return stage["use_regex"] and not stage["add_prefix_space"] and parts.normalizer_types in ([], ["NFC"])
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
         import awkward
@@ -57,7 +62,11 @@ class ByteLevelEngine(Engine):
         )
         with self._lock:
             layout = self._tokenizer.encode_batch(awkward.Array(rows)).layout
-        return Ragged(layout.content.data.view(np.int32), layout.offsets.data), _rows_with_recent_characters(text)
+        ids = Ragged(layout.content.data.view(np.int32), layout.offsets.data)
+        unsure = _rows_with_recent_characters(text)
+        if self._first_extra is not None:
+            unsure = np.union1d(unsure, ids.rows_at((ids.values >= self._first_extra).nonzero()[0]))
+        return ids, unsure
 
 
 def _rows_with_recent_characters(text: Ragged) -> np.ndarray:
