@@ -1,0 +1,38 @@
+"""These fail when a private name of `datasets` that we use moves, or changes its meaning."""
+
+import datasets
+from datasets import Dataset
+from support import load
+
+from hf_textcorpora import datasets_internals as internals
+
+
+def test_fingerprint_and_cache_path():
+    data = load("ptb", sample=True, split="train")
+    mapped = data.map(lambda row: row, new_fingerprint="abc")
+    assert internals.fingerprint_of(mapped) == "abc"
+    assert internals.cache_path(data, "abc") == mapped.cache_files[0]["filename"]
+
+
+def test_row_order_and_format():
+    data = Dataset.from_dict({"n": [0, 1, 2]})
+    assert internals.row_order(data) is None
+    assert internals.row_order(data.select([2, 0])).tolist() == [2, 0]
+    assert internals.is_unformatted(data)
+    assert not internals.is_unformatted(data.with_format("numpy"))
+
+
+def test_builder_folders(tmp_path):
+    builder = datasets.load_dataset_builder("hf_textcorpora", "ptb", sample=True, cache_dir=str(tmp_path))
+    assert internals.downloads_folder(builder) == str(tmp_path / "downloads")
+    internals.rekey_cache(builder, "abc")
+    builder.download_and_prepare()
+    assert "/abc/" in builder.as_dataset("train").cache_files[0]["filename"]
+
+
+def test_stream_tables_and_shards():
+    stream = load("ptb", sample=True, streaming=True, split="train")
+    next(iter(stream))
+    assert [len(table) for table in internals.stream_tables(stream)] == [40]
+    assert [len(table) for table in internals.stream_tables(stream.take(3))] == [3]
+    assert [shard.file.name for shard in internals.stream_shards(stream)] == ["ptb.train.txt"]

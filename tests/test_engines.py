@@ -1,0 +1,162 @@
+"""Every engine against its oracle, `tokenizer(texts)["input_ids"]`."""
+
+import copy
+import pickle
+import unicodedata
+from functools import cache
+
+import pyarrow as pa
+import pytest
+from datasets import Dataset
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import BERT, GPT2, NAMES, ROBERTA, T5, load, python, tokenizer
+from tokenizers import AddedToken, normalizers, pre_tokenizers
+
+import hf_textcorpora as htc
+
+ENGINE = {
+    **dict.fromkeys(["novels", "ptb_char", "arabic"], "character table"),
+    **dict.fromkeys(["ptb", "en_word", "fr_word"], "word lookup"),
+    **dict.fromkeys(["en_fr", "dialogs", GPT2, ROBERTA, "HuggingFaceTB/SmolLM2-135M-Instruct"], "gigatoken"),
+    **dict.fromkeys([BERT, "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"], "piece cache"),
+    **dict.fromkeys([T5, "FacebookAI/xlm-roberta-base", "wordpiece", "unigram"], "piece cache"),
+}
+FRAGMENTS = [
+    *" \t\n\r\x0b\x1c\x85\xa0\u2009\u2028\u202f\u3000\u200b\u200d\ufeff\0\x01\x04\ufffd▁",
+    *"\u0301\u0338\u064e\u0651\u0654\u0640\u0600\u08d3\u1161\u1100\u212a\ufefb\ufb01İΣ",
+    *"😀𝔘\U00020000\U000323b0紅樓䷀。اأبé_-.,'<[1",
+    *["  ", "\r\n", "the", "The", " the", "e", "'s", "don't", "2024", "international", "a" * 120, "ab" * 400],
+    *["<eos>", "<unk>", "<mask>", " <mask> ", "[MASK]", "[UNK]", "<MASK>", "</s>", "<|endoftext|>", "<extra_id_0>"],
+    *["<|im_start|>", "foo", "FOO", "new york", "\u212aelvin"],
+]
+TEXTS = st.lists(
+    st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=12).map("".join), min_size=1, max_size=30
+)
+ADDED = {
+    "plain": ["foo", "<|im_start|>"],
+    "spaced": ["new york", "é", "Kelvin", "紅樓"],
+    "stripping": [AddedToken("foo", lstrip=True, rstrip=True, normalized=False), AddedToken("the", single_word=True)],
+}
+
+
+@cache
+def named(name):
+    if name in ("wordpiece", "unigram"):
+        return htc.train_tokenizer(load("novels", sample=True, split="train"), name, vocab_size=900)
+    return tokenizer(name)
+
+
+def check(step, oracle, texts):
+    if oracle.convert_tokens_to_ids(["a", "_"]) == [0, 3]:
+        texts = ["".join(filter(oracle.get_vocab().__contains__, text)) for text in texts]
+    sliced = pa.table({"text": ["before", *texts, "after"]}).slice(1, len(texts))
+    assert step(sliced)["input_ids"].to_pylist() == oracle(texts, verbose=False)["input_ids"]
+
+
+def check_on_odd_text(oracle, step, examples):
+    @settings(max_examples=examples)
+    @given(TEXTS)
+    def run(texts):
+        check(step, oracle, texts)
+
+    run()
+    check(
+        step, oracle, [first + middle + last for first in ("", "a", " ") for middle in FRAGMENTS for last in ("", " b")]
+    )
+
+
+@pytest.mark.parametrize("name", ENGINE)
+def test_odd_text(name, engines_at_once):
+    step = htc.Tokenize(named(name))
+    assert f"engine='{ENGINE[name]}'" in repr(step)
+    check_on_odd_text(named(name), step, 40)
+
+
+@pytest.mark.parametrize("name", ENGINE)
+def test_odd_text_after_add_tokens(name, engines_at_once):
+    changed = copy.deepcopy(named(name))
+    step = htc.Tokenize(changed)
+    for tokens in ADDED.values():
+        changed.add_tokens(tokens)
+        check_on_odd_text(changed, step, 8)
+
+
+@cache
+def real_text():
+    """Some of every corpus, as it came."""
+    found = []
+    for name in NAMES:
+        table = load(name, split="validation").data.table.flatten()
+        for path in set(table.column_names) - {"book"}:
+            found += [text[:2000] for text in table[path].to_pylist()[:1000]]
+    return found
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("name", ENGINE)
+def test_real_text(name, engines_at_once):
+    texts = real_text() if name != "ptb_char" else load("ptb_char", split="test")["text"][:]
+    data = htc.apply(Dataset.from_dict({"text": texts}), htc.Tokenize(named(name)))
+    assert data["input_ids"][:] == named(name)(texts, verbose=False)["input_ids"]
+
+
+@pytest.mark.parametrize("name", ["arabic", "en_word", "dialogs"])
+def test_every_character_up_to_the_emoji(name, engines_at_once):
+    characters = [chr(code) for code in range(0x1FB00) if not (0x3400 <= code < 0xA000 or 0xAC80 <= code < 0xF900)]
+    texts = [
+        f"a{each}1{each} ا{each}\u064e {unicodedata.normalize('NFD', each)}"[: 9 if name == "en_word" else None]
+        for each in characters
+    ]
+    texts = [text.replace("\u064e", "") for text in texts] if name == "en_word" else texts
+    check(htc.Tokenize(named(name)), named(name), texts)
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "value", "engine"),
+    [
+        ("ptb", "normalizer", normalizers.Lowercase(), "piece cache"),
+        ("ptb", "normalizer", normalizers.Replace("e t", "_"), "tokenizers"),
+        (
+            "novels",
+            "normalizer",
+            normalizers.Sequence([normalizers.NFD(), normalizers.StripAccents()]),
+            "character table",
+        ),
+        ("novels", "normalizer", normalizers.Strip(), "tokenizers"),
+        ("dialogs", "pre_tokenizer", pre_tokenizers.ByteLevel(add_prefix_space=True), "tokenizers"),
+        ("unigram", "pre_tokenizer", pre_tokenizers.Metaspace(prepend_scheme="first"), "piece cache"),
+        ("unigram", "pre_tokenizer", pre_tokenizers.Metaspace(), "piece cache"),
+        ("unigram", "pre_tokenizer", pre_tokenizers.Metaspace(split=False), "tokenizers"),
+    ],
+)
+def test_the_engine_follows_the_parts(name, part, value, engine, engines_at_once):
+    changed = copy.deepcopy(named(name))
+    setattr(changed.backend_tokenizer, part, value)
+    step = htc.Tokenize(changed)
+    assert f"engine='{engine}'" in repr(step)
+    check_on_odd_text(changed, step, 20)
+
+
+def test_an_earlier_truncating_call_and_pickling_change_nothing():
+    used = copy.deepcopy(tokenizer("dialogs"))
+    step = htc.Tokenize(used)
+    for candidate in (step, pickle.loads(pickle.dumps(step))):
+        used(["a b c d"], truncation=True, padding="max_length", max_length=2)
+        check(candidate, used, ["one two three <eos>", ""])
+
+
+def test_a_full_piece_cache_starts_again(monkeypatch):
+    monkeypatch.setattr("hf_textcorpora.tokenization.engines.pieces.CACHED_PIECES", 3)
+    check_on_odd_text(tokenizer(BERT), htc.Tokenize(tokenizer(BERT)), 10)
+
+
+def test_a_small_input_does_not_start_gigatoken():
+    code = """
+import sys, hf_textcorpora as htc
+step = htc.Tokenize(htc.load_tokenizer("dialogs"))
+for rows in (10, 100_000):
+    step({"text": ["hello there"] * rows})
+    print("gigatoken" in sys.modules)
+"""
+    assert python(code).split() == ["False", "True"]
