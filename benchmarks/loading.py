@@ -1,0 +1,70 @@
+"""Loading a user's own files into an empty cache, and importing the package."""
+
+import csv
+import json
+import subprocess
+import sys
+
+from datasets import load_dataset
+from harness import check_equal, clear, compare, heading, row, scratch, timed
+from texts import label, lines
+
+
+def write_lines(path, texts):
+    path.write_text("".join(f"{text.strip()}\n" for text in texts), encoding="utf-8")
+    return str(path)
+
+
+def write_pairs(path, texts):
+    pairs = list(zip(texts[::2], texts[1::2], strict=False))
+    with path.open("w", encoding="utf-8", newline="") as file:
+        if path.suffix == ".csv":
+            csv.writer(file).writerows([("post", "response"), *pairs])
+        else:
+            file.writelines(json.dumps({"post": a, "response": b}, ensure_ascii=False) + "\n" for a, b in pairs)
+    return str(path)
+
+
+def race(work, name, builder, files, size, target, folder, **stock_options):
+    def load(*arguments, **options):
+        seconds, dataset = timed(
+            lambda cache: load_dataset(*arguments, data_files=files, split="train", cache_dir=cache, **options),
+            lambda: clear(folder / arguments[0]),
+        )
+        return seconds, dataset.data.table
+
+    ours, table = load("hf_textcorpora", name)
+    theirs, other = load(builder, **stock_options)
+    check_equal(table, other.cast(table.schema), work)
+    compare(work, ours, "stock", theirs, target, size)
+
+
+def import_time():
+    def seconds(module):
+        return timed(lambda _: subprocess.run([sys.executable, "-c", f"import {module}"], check=True))[0]
+
+    ours, theirs = seconds("hf_textcorpora"), seconds("datasets")
+    row("time to import", f"{ours:.2f} s", f"`import datasets` {theirs:.2f} s", ours / theirs, 1.15, at_most=True)
+
+
+def targets(sizes=(100_000, 200_000_000)):
+    heading("Loading")
+    with scratch() as folder:
+        for size in sizes:
+            texts, large = lines("English", size), size > 10**6
+            race(f"lines, {label(size)}", "ptb", "text", write_lines(folder / "a.txt", texts), size, 1 + large, folder)
+            race(
+                f"JSON Lines, {label(size)}", "dialogs", "json", write_pairs(folder / "a.jsonl", texts), size, 1, folder
+            )
+            file = write_pairs(folder / "a.csv", texts)
+            race(f"CSV, {label(size)}", "dialogs", "csv", file, size, 1, folder, keep_default_na=False)
+        texts = lines("English", 2_000_000)
+        (folder / "many").mkdir()
+        for number in range(1000):
+            write_pairs(folder / "many" / f"{number:04}.jsonl", texts[number::1000])
+        race("1,000 files of 2 KB", "dialogs", "json", str(folder / "many" / "*"), 2_000_000, 1, folder)
+    import_time()
+
+
+if __name__ == "__main__":
+    targets()
