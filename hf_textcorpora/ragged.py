@@ -156,6 +156,14 @@ class Ragged:
         offsets = offsets_of(lengths)
         return Ragged(self.values.take(span_indices(starts, lengths, offsets)), offsets)
 
+    def windows(self, length: int, overlap: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The starts and lengths of spans that cover each row, and the row of each. An empty row has none."""
+        stride, lengths = length - overlap, self.lengths
+        counts = np.maximum(-((overlap - lengths) // stride), lengths > 0)
+        rows = np.arange(len(self)).repeat(counts)
+        within = span_indices(np.zeros(len(self), np.int64), counts, offsets_of(counts)) * stride
+        return self.starts[rows] + within, np.minimum(lengths[rows] - within, length), rows
+
     def take(self, rows: np.ndarray) -> "Ragged":
         return Ragged.from_cells(self.to_cells().take(rows), self.values.dtype)
 
@@ -167,5 +175,5 @@ class Ragged:
     def to_arrow(self) -> pa.Array:
         return pa.ListArray.from_arrays(pa.array(self.offsets, pa.int32()), pa.array(self.values))
 
-    def to_lists(self) -> list[list[Any]]:
+    def tolist(self) -> list[list[Any]]:
         return self.to_arrow().to_pylist()

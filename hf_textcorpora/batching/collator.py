@@ -9,7 +9,7 @@ from hf_textcorpora.arguments import check_choice, check_count
 from hf_textcorpora.batching.tensors import check_tensor_kind, converter
 from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.steps.padding import Layout, cut_together, without_padding
-from hf_textcorpora.steps.token_dataset import RowBatch
+from hf_textcorpora.steps.row_batch import RowBatch
 from hf_textcorpora.tally import logger
 from hf_textcorpora.tokenization.specials import Specials
 

@@ -1,5 +1,6 @@
 """Which random draw a collator is on."""
 
+import copy
 import multiprocessing
 import sys
 from multiprocessing.context import get_spawning_popen
@@ -47,3 +48,11 @@ class Seeded:
     def set_epoch(self, epoch: int) -> None:
         """From now on a row's draw depends only on the seed, this epoch and the row."""
         self.clock.set(epoch)
+
+
+def at_epoch(collator: Any, epoch: int) -> Any:
+    """A collator that stays at one epoch, whatever is done to the given one. One that draws nothing is its own."""
+    if isinstance(collator, Seeded):
+        collator = copy.copy(collator)
+        collator.clock = EpochClock(collator.clock.seed, epoch)
+    return collator

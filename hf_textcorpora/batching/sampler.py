@@ -57,3 +57,26 @@ def row_lengths(dataset: Dataset) -> np.ndarray:
 
 def longest_first(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return rows[(-lengths[rows]).argsort(kind="stable")]
+
+
+class LengthGroupedOrder:
+    """A sampler whose every `step` rows in a row are of about one length. The order depends on `epoch` and the seed."""
+
+    # Sorting within this many steps leaves little padding, and still gives a row new neighbours each epoch.
+    STEPS_SORTED = 200
+
+    def __init__(self, lengths: np.ndarray, step: int, seed: int) -> None:
+        self.lengths, self.step, self.seed, self.epoch = lengths, step, seed, 0
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __iter__(self) -> Iterator[int]:
+        random = np.random.default_rng([self.seed, self.epoch])
+        rows, whole_steps = random.permutation(len(self)), len(self) - len(self) % self.step
+        lot = self.step * self.STEPS_SORTED
+        for start in range(0, whole_steps, lot):
+            stop = min(start + lot, whole_steps)
+            rows[start:stop] = longest_first(rows[start:stop], self.lengths)
+        rows[:whole_steps] = random.permutation(rows[:whole_steps].reshape(-1, self.step)).ravel()
+        return iter(rows.tolist())

@@ -1,5 +1,6 @@
 """NumPy arrays as the tensors that the caller asked for."""
 
+import copy
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -19,3 +20,11 @@ def converter(return_tensors: str) -> Callable[[np.ndarray], Any]:
     if return_tensors == "pt":
         return require("torch").from_numpy
     return require("jax.numpy").asarray if return_tensors == "jax" else np.asarray
+
+
+def with_tensor_kind(collator: Any, return_tensors: str) -> Any:
+    if not hasattr(collator, "return_tensors"):
+        raise ValueError("return_tensors needs a collator that has that setting. Convert in your own collator.")
+    collator = copy.copy(collator)
+    collator.return_tensors = return_tensors
+    return collator

@@ -5,7 +5,7 @@
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -35,7 +35,7 @@ class TextCorpora(ArrowBasedBuilder):
     def __init__(self, config_name: str | None = None, data_files: Any = None, data_dir: Any = None, **kwargs: Any):
         kind = family_named(config_name)
         given = {name: kwargs.pop(name) for name in list(kwargs) if name not in BUILDER_ARGUMENTS}
-        known = [option.name for option in fields(kind.options_class)]
+        known = kind.option_names()
         if unknown := [name for name in given if name not in known]:
             raise ValueError(f"{kind.name} has no option {unknown[0]!r}. Its options are: {', '.join(known)}.")
         options = kind.options_class(**{name: value for name, value in given.items() if value is not None})

@@ -1,7 +1,7 @@
 """What a family of text says about itself. The builder, `prepare` and the cards read it from here."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -35,6 +35,9 @@ class Family:
     homepage: ClassVar[str]
     citation: ClassVar[str]
     licence: ClassVar[str]
+    languages: ClassVar[tuple[str, ...]] = ("en",)
+    # The Hub's id for the licence.
+    hub_licence: ClassVar[str] = "other"
     open_licence: ClassVar[bool] = True
     # The shipped tokenizer, the objective and the row length that `prepare` uses unless told otherwise.
     tokenizer: ClassVar[str]
@@ -42,12 +45,18 @@ class Family:
     max_length: ClassVar[int] = 128
     # Whether the rows are one running text, which `prepare` concatenates.
     continuous: ClassVar[bool] = False
+    # Whether a row is a whole line, which an end token closes, and not a span of a longer text.
+    rows_end: ClassVar[bool] = True
     options_class: ClassVar[type[Options]] = Options
 
     def __init__(self, options: Any) -> None:
         self.options = options
         # What the first records showed, or a wider type that later ones needed.
         self.seen_label_type: str | None = None
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [option.name for option in fields(cls.options_class)]
 
     @property
     def text_columns(self) -> tuple[str, ...]:

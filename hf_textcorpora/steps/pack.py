@@ -92,9 +92,10 @@ class Pack(Step):
 
     def _blocks(self, streams: dict[str, np.ndarray], final: bool) -> tuple[dict[str, pa.Array], dict[str, np.ndarray]]:
         """The blocks, and what the next block would start with. Only with `final` may the last be short."""
-        total, stride = len(streams["input_ids"]), self.length - self.overlap
-        starts = np.arange(0, max(total - self.overlap, min(total, 1)) if final else total - self.length + 1, stride)
-        lengths = np.minimum(total - starts, self.length)
+        total = len(streams["input_ids"])
+        starts, lengths, _ = Ragged(streams["input_ids"], np.array([0, total])).windows(self.length, self.overlap)
+        if not final:
+            starts, lengths = starts[lengths == self.length], lengths[lengths == self.length]
 
         def blocks_of(values: np.ndarray) -> Ragged:
             if self.overlap:
@@ -102,15 +103,13 @@ class Pack(Step):
             return Ragged.from_lengths(values[: lengths.sum()], lengths)
 
         blocks = {name: blocks_of(values).to_arrow() for name, values in streams.items()}
-        return blocks, {name: values[len(starts) * stride :] for name, values in streams.items()}
+        return blocks, {name: values[len(starts) * (self.length - self.overlap) :] for name, values in streams.items()}
 
     def _best_fit(self, columns: Columns, context: Context) -> dict[str, pa.Array]:
         ids = columns["input_ids"]
-        parts = -(-ids.lengths // self.length)
-        context.tally.add(f"rows split to fit length={self.length}", np.count_nonzero(parts > 1))
-        within_row = Ragged.from_lengths(np.empty(parts.sum(), bool), parts).positions()
-        offsets = np.append(ids.starts.repeat(parts) + within_row * self.length, len(ids.values))
-        bins = best_fit(np.diff(offsets), self.length)
+        context.tally.add(f"rows split to fit length={self.length}", np.count_nonzero(ids.lengths > self.length))
+        starts, lengths, _ = ids.windows(self.length)
+        offsets, bins = np.append(starts, len(ids.values)), best_fit(lengths, self.length)
         # A mask of ones would let packed rows see each other.
         columns.pop("attention_mask", None)
         packed = {name: Ragged(rows.values, offsets).take(bins.values) for name, rows in columns.items()}

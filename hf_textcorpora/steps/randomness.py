@@ -28,6 +28,11 @@ def _scramble(keys: np.ndarray) -> np.ndarray:
     return keys
 
 
+def permutation(size: int, salt: int) -> np.ndarray:
+    """Unlike NumPy's, this order is promised to stay, which stored stream states rely on."""
+    return _scramble(np.arange(size, dtype=np.uint64) * GOLDEN + np.uint64(salt)).argsort()
+
+
 class RowRandom:
     """Each call gives new numbers. The same calls in the same order give the same numbers for the same row."""
 

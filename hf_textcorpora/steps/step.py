@@ -110,7 +110,7 @@ class Step:
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {name: value for name, value in vars(self).items() if not name.startswith(("_", "splits_rows"))}
 
 
 def placed_in_split(tables: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:

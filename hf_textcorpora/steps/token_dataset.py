@@ -1,6 +1,5 @@
 """The `Dataset` that `apply` returns. It differs only in how fast it hands a batch to a `DataLoader`."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,51 +8,8 @@ import pyarrow as pa
 from datasets import Dataset
 
 from hf_textcorpora.datasets_internals import is_unformatted, row_order
-from hf_textcorpora.ragged import Ragged, is_list
 from hf_textcorpora.row_index import RowIndex
-
-
-class RowBatch(list[dict[str, Any]]):
-    """A list of rows that is filled on first use. Our collators read `columns` and never fill it."""
-
-    def __init__(self, columns: dict[str, Ragged | np.ndarray]) -> None:
-        # None once the rows exist, since a caller may have changed them.
-        self.columns: dict[str, Ragged | np.ndarray] | None = columns
-
-    def fill(self) -> None:
-        if (columns := self.columns) is not None:
-            self.columns = None
-            cells = [
-                column.to_lists() if isinstance(column, Ragged) else column.tolist() for column in columns.values()
-            ]
-            list.extend(self, (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)))
-
-    def __radd__(self, other: list[Any]) -> list[Any]:
-        return [*other, *self]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
-
-def _filling_first(name: str) -> Callable[..., Any]:
-    def method(self: RowBatch, *args: Any, **kwargs: Any) -> Any:
-        for batch in (self, *args):
-            if isinstance(batch, RowBatch):
-                batch.fill()
-        return getattr(list, name)(self, *args, **kwargs)
-
-    return method
-
-
-for _name in vars(list).keys() - {
-    "__new__",
-    "__init__",
-    "__getattribute__",
-    "__class_getitem__",
-    "__doc__",
-    "__hash__",
-}:
-    setattr(RowBatch, _name, _filling_first(_name))
+from hf_textcorpora.steps.row_batch import RowBatch, holds_ids
 
 
 class TokenDataset(Dataset):
@@ -65,9 +21,7 @@ class TokenDataset(Dataset):
             kind = column.type
             if column.null_count or row_order(self) is not None:
                 return None
-            if is_list(kind) and pa.types.is_integer(kind.value_type):
-                if any(chunk.values.null_count for chunk in column.chunks):
-                    return None
+            if holds_ids(column):
                 readers[name] = RowIndex(self, name)
             elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
                 readers[name] = column.to_numpy()

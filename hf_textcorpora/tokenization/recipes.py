@@ -28,3 +28,8 @@ def train_like(name: str, dataset: Dataset | IterableDataset, **changes: Any) ->
 def rebuild(name: str, folder: Path) -> None:
     recipe = recipe_of(name)
     train_like(name, load_dataset("hf_textcorpora", recipe["corpus"], split=recipe["split"])).save_pretrained(folder)
+
+
+if __name__ == "__main__":
+    for shipped in shipped_names():
+        rebuild(shipped, shipped_folder("tokenizer_configs") / shipped)

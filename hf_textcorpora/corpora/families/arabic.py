@@ -47,6 +47,8 @@ class Arabic(Family):
   year = {2017}
 }"""
     licence = "GPL-2.0"
+    hub_licence = "gpl-2.0"
+    languages = ("ar",)
     tokenizer = "arabic"
     task = "masked_lm"
     max_length = 256

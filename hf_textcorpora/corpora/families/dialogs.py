@@ -86,6 +86,7 @@ class Dialogs(Family):
   year = {2020}
 }"""
     licence = "MIT"
+    hub_licence = "mit"
     tokenizer = "dialogs"
     max_length = 256
     options_class = DialogOptions

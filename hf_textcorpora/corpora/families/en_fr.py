@@ -56,8 +56,11 @@ class EnglishFrench(Family):
   year = {2019}
 }"""
     licence = "CC BY 2.0"
+    hub_licence = "cc-by-2.0"
+    languages = BUILT_IN_LANGUAGES
     tokenizer = "en_fr"
     task = "translation"
+    max_length = 256
     options_class = PairOptions
 
     @property

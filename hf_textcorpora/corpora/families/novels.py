@@ -101,9 +101,11 @@ class Novels(Family):
   url = {https://github.com/karpathy/char-rnn}
 }"""
     licence = "Public domain in the USA. tiny-shakespeare: MIT (repo); the plays are public domain."
+    languages = ("en", "zh")
     tokenizer = "novels"
     max_length = 256
     continuous = True
+    rows_end = False
     options_class = NovelOptions
 
     def features(self, own: Files | None) -> Features:
