@@ -3,17 +3,25 @@
 from hf_textcorpora.batching.bptt import BPTTBatches
 from hf_textcorpora.batching.causal import CausalLMCollator
 from hf_textcorpora.batching.masked import MaskedLMCollator
+from hf_textcorpora.batching.mixing import mix
 from hf_textcorpora.batching.plain import PaddingCollator
 from hf_textcorpora.batching.sampler import TokenBudgetSampler
 from hf_textcorpora.batching.seq2seq import Seq2SeqCollator
 from hf_textcorpora.batching.spans import SpanCorruptionCollator
+from hf_textcorpora.batching.streams import StreamBatches
 from hf_textcorpora.batching.windows import RandomWindows
 from hf_textcorpora.corpora.errors import CorpusError
+from hf_textcorpora.jobs.job import Job
+from hf_textcorpora.jobs.preparing import prepare
+from hf_textcorpora.publishing.exporting import export
+from hf_textcorpora.publishing.reporting import report
 from hf_textcorpora.steps.apply import apply
 from hf_textcorpora.steps.mask import Mask
 from hf_textcorpora.steps.pack import Pack
 from hf_textcorpora.steps.pad import Pad
-from hf_textcorpora.steps.tokenize import Tokenize, TokenizeDialog, TokenizePairs
+from hf_textcorpora.steps.tokenize import Tokenize
+from hf_textcorpora.steps.tokenize_dialog import TokenizeDialog
+from hf_textcorpora.steps.tokenize_pairs import TokenizePairs
 from hf_textcorpora.tokenization.loading import load_tokenizer
 from hf_textcorpora.tokenization.training import train_tokenizer
 
@@ -21,6 +29,7 @@ __all__ = [
     "BPTTBatches",
     "CausalLMCollator",
     "CorpusError",
+    "Job",
     "Mask",
     "MaskedLMCollator",
     "Pack",
@@ -29,11 +38,16 @@ __all__ = [
     "RandomWindows",
     "Seq2SeqCollator",
     "SpanCorruptionCollator",
+    "StreamBatches",
     "TokenBudgetSampler",
     "Tokenize",
     "TokenizeDialog",
     "TokenizePairs",
     "apply",
+    "export",
     "load_tokenizer",
+    "mix",
+    "prepare",
+    "report",
     "train_tokenizer",
 ]

@@ -1,0 +1,24 @@
+"""The `hf-textcorpora` command. Each subcommand is a few lines over the Python interface."""
+
+import sys
+
+import typer
+
+from hf_textcorpora.cli import corpora, publishing, training
+from hf_textcorpora.strings import printable
+
+app = typer.Typer(
+    help="From text files to correct training batches.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (corpora, training, publishing):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except (ValueError, OSError, ImportError) as error:
+        sys.exit(f"Error: {printable(' '.join(str(error).splitlines()))}")

@@ -1,0 +1,71 @@
+"""The options of every command that loads a corpus."""
+
+import inspect
+import os
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+Name = Annotated[str, typer.Argument(help="The corpus or family: see `list`.", show_default=False)]
+TokenizerChoice = Annotated[
+    str | None, typer.Option(help="A shipped name, a path, a Hub id, or 'train'. By default the family's own.")
+]
+
+
+def _option(kind: Any, text: str) -> Any:
+    return Annotated[kind, typer.Option(help=text, rich_help_panel="Loading", show_default=False)]
+
+
+OPTIONS = {
+    "sample": _option(bool | None, "Use the small built-in sample, with no network."),
+    "data_files": _option(list[str] | None, "Your own file, glob or URL, or SPLIT=FILE. Repeat it for more."),
+    "data_dir": _option(str | None, "A folder of your own files."),
+    "encoding": _option(str | None, "Of your files, if not UTF-8."),
+    "columns": _option(list[str] | None, "OURS=YOURS, as in post=question. A number is a place from 0."),
+    "on_error": _option(str | None, "'skip' skips and counts broken records."),
+    "languages": _option(str | None, "en_fr: another pair, as in en,de."),
+    "books": _option(list[str] | None, "novels: only these books."),
+    "train_ratio": _option(float | None, "novels: train's share of each stripe."),
+    "train_samples": _option(int | None, "novels: the number of stripes."),
+    "shards": _option(int | None, "arabic: the number of train shards."),
+}
+
+
+def with_loading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command these options, gathered in its `loading` argument as keywords of `load_dataset`."""
+
+    @wraps(command)
+    def gathering(**given: Any) -> None:
+        chosen = {name: value for name in OPTIONS if (value := given.pop(name)) is not None}
+        command(**given, loading=_as_keywords(chosen))
+
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "loading"]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in OPTIONS.items()
+    ]
+    gathering.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
+    return gathering
+
+
+def _as_keywords(options: dict[str, Any]) -> dict[str, Any]:
+    if "languages" in options:
+        options["languages"] = tuple(code.strip() for code in options["languages"].split(","))
+    if "columns" in options:
+        pairs = [entry.partition("=")[::2] for entry in options["columns"]]
+        options["columns"] = {ours: int(theirs) if theirs.isdecimal() else theirs for ours, theirs in pairs}
+    if any(map(_split_of, options.get("data_files", ()))):
+        by_split: dict[str, list[str]] = {}
+        for entry in options["data_files"]:
+            split = _split_of(entry)
+            by_split.setdefault(split or "train", []).append(entry.partition("=")[2] if split else entry)
+        options["data_files"] = by_split
+    return options
+
+
+def _split_of(entry: str) -> str | None:
+    split, equals, _ = entry.partition("=")
+    return split if equals and split.isidentifier() and not os.path.exists(entry) else None

@@ -1,0 +1,66 @@
+"""Commands that describe and share corpora."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import rich
+import typer
+
+import hf_textcorpora as htc
+from hf_textcorpora.cli.loading_options import Name, TokenizerChoice, with_loading_options
+from hf_textcorpora.jobs.corpus import Corpus
+from hf_textcorpora.publishing import figures
+from hf_textcorpora.strings import printable
+
+app = typer.Typer()
+
+
+@app.command()
+@with_loading_options
+def report(
+    name: Name,
+    tokenizer: TokenizerChoice = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON and not a table.")] = False,
+    plot: Annotated[Path | None, typer.Option(help="Save a plot of the lengths in this file.")] = None,
+    *,
+    loading: Any,
+) -> None:
+    """Count rows, tokens, lengths, unknown tokens and duplicates."""
+    corpus = Corpus.load(name, **loading)
+    found = htc.report(corpus.splits, corpus.tokenizer(tokenizer))
+    if plot is not None:
+        figures.plot(found, plot)
+    if as_json:
+        print(json.dumps(found, indent=2))
+    else:
+        rich.print(figures.for_terminal(found))
+
+
+@app.command()
+@with_loading_options
+def export(
+    folder: Path,
+    names: list[str],
+    tokenizer: TokenizerChoice = None,
+    tokenized: Annotated[bool, typer.Option(help="Add a config of token ids for each corpus.")] = False,
+    config_name: Annotated[str | None, typer.Option(help="Export one corpus under this name.")] = None,
+    *,
+    loading: Any,
+) -> None:
+    """Write Parquet, tokenizers and a card that stock `datasets` reads."""
+    htc.export(folder, names, tokenizer=tokenizer, tokenized=tokenized, config_name=config_name, **loading)
+    print(f"Exported {config_name or ', '.join(names)} to {printable(str(folder))}")
+
+
+@app.command()
+def push(
+    folder: Path,
+    repo_id: str,
+    public: Annotated[bool, typer.Option("--public", help="Make a public repository, or write to one.")] = False,
+    rights: Annotated[bool, typer.Option("--i-have-the-rights", help="Share a corpus with no open licence.")] = False,
+) -> None:
+    """Upload an export to the Hub."""
+    from hf_textcorpora.publishing import pushing
+
+    print(pushing.push(folder, repo_id, public=public, have_the_rights=rights))

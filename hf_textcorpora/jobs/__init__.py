@@ -1,0 +1,1 @@
+"""The whole job: from a corpus's name to a trainer, metrics and a saved model."""

@@ -1,0 +1,1 @@
+"""Reports, dataset cards, exports and the Hub."""

@@ -1,0 +1,129 @@
+"""`report`: facts about each split, from one pass over its text. It keeps 8 bytes a row, to find duplicates."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hf_textcorpora.parallel import ordered_map
+from hf_textcorpora.steps.randomness import GOLDEN
+from hf_textcorpora.steps.step import placed_in_split
+from hf_textcorpora.steps.tokenizing import encode_column
+from hf_textcorpora.strings import stable_hashes
+from hf_textcorpora.tables import is_string, tables_of, text_at
+from hf_textcorpora.tokenization.encoder import Encoder
+from hf_textcorpora.tokenization.loading import load_tokenizer
+from hf_textcorpora.tokenization.unknowns import unknown_spellings
+
+PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+UNKNOWNS_SHOWN, UNKNOWNS_COUNTED = 10, 100_000
+
+
+@dataclass
+class _Counts:
+    characters: int = 0
+    unknown: int = 0
+    # Rows by their length.
+    lengths: Counter[int] = field(default_factory=Counter)
+    unknowns: Counter[str] = field(default_factory=Counter)
+    hashes: list[np.ndarray] = field(default_factory=list)
+
+    def add(self, other: "_Counts") -> None:
+        self.characters += other.characters
+        self.unknown += other.unknown
+        self.lengths.update(other.lengths)
+        self.unknowns.update(other.unknowns)
+        self.hashes += other.hashes
+        if len(self.unknowns) > 2 * UNKNOWNS_COUNTED:
+            self.unknowns = Counter(dict(self.unknowns.most_common(UNKNOWNS_COUNTED)))
+
+
+def report(dataset: Any, tokenizer: Any = None, *, columns: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
+    """Plain JSON, by split. Lengths are in tokens, template included, or in characters if there is no tokenizer."""
+    splits = dataset if isinstance(dataset, Mapping) else {str(dataset.split or "train"): dataset}
+    if isinstance(tokenizer, str):
+        tokenizer = load_tokenizer(tokenizer)
+    encoder = None if tokenizer is None else Encoder(tokenizer)
+    counts = {str(split): _count(rows, encoder, columns) for split, rows in splits.items()}
+    hashes = {
+        split: np.sort(np.concatenate([*found.hashes, np.empty(0, np.uint64)])) for split, found in counts.items()
+    }
+    figures = {}
+    for split, found in counts.items():
+        own, train = hashes[split], hashes.get("train", np.empty(0))
+        figures[split] = {
+            "rows": len(own),
+            "characters": found.characters,
+            "duplicate_rows": int(np.count_nonzero(own[1:] == own[:-1])),
+            "rows_in_train": None,
+            **_lengths(found.lengths, "characters" if encoder is None else "tokens"),
+        }
+        if split != "train" and len(train):
+            figures[split]["rows_in_train"] = int((train.take(train.searchsorted(own), mode="clip") == own).sum())
+        if encoder is not None:
+            tokens = sum(length * rows for length, rows in found.lengths.items())
+            commonest = sorted(found.unknowns.items(), key=lambda pair: (-pair[1], pair[0]))[:UNKNOWNS_SHOWN]
+            figures[split] |= {
+                "tokens": tokens,
+                "unknown_tokens": found.unknown,
+                "unknown_rate": found.unknown / max(tokens, 1),
+                "commonest_unknowns": [list(pair) for pair in commonest],
+            }
+    return figures
+
+
+def _text_columns(table: pa.Table) -> list[str]:
+    names = [column.name for column in table.flatten().schema if is_string(column.type)]
+    if not names:
+        raise ValueError(f"report needs text, and the columns are {table.column_names}. Pass the rows before apply.")
+    # Beside `text` stand titles and originals, which no model reads.
+    return ["text"] if "text" in names else names
+
+
+def _count(rows: Any, encoder: Encoder | None, columns: Sequence[str] | None) -> _Counts:
+    def count_table(placed: tuple[int, pa.Table]) -> _Counts:
+        first_row, table = placed
+        counts = _Counts()
+        lengths, hashes = np.zeros(len(table), np.int64), np.zeros(len(table), np.uint64)
+        for path in columns or _text_columns(table):
+            texts = text_at(table, path, first_row)
+            sizes = pc.utf8_length(texts).to_numpy()
+            counts.characters += int(sizes.sum())
+            hashes = hashes * GOLDEN + stable_hashes(texts)
+            if encoder is not None:
+                ids = encode_column(encoder, texts, path, first_row)
+                sizes = ids.lengths + len(encoder.specials.prefix) + len(encoder.specials.suffix)
+                if unknown := encoder.count_unknown(texts, ids):
+                    counts.unknown += unknown
+                    counts.unknowns.update(unknown_spellings(encoder, texts, ids))
+            lengths += sizes
+        counts.lengths.update(
+            dict(zip(*(part.tolist() for part in np.unique(lengths, return_counts=True)), strict=True))
+        )
+        counts.hashes.append(hashes)
+        return counts
+
+    total = _Counts()
+    for counts in ordered_map(count_table, placed_in_split(tables_of(rows))):
+        total.add(counts)
+    return total
+
+
+def _lengths(rows_by_length: Counter[int], unit: str) -> dict[str, Any]:
+    """Percentiles by nearest rank, and a histogram whose bins double in width."""
+    lengths, rows = np.array(sorted(rows_by_length.items()) or [(0, 0)]).T
+    ranks = -(-rows.sum() * np.array(list(PERCENTILES.values())) // 100)
+    bins = np.bincount([int(length).bit_length() for length in lengths], rows).astype(int).tolist()
+    return {
+        "length_unit": unit,
+        "lengths": dict(zip(PERCENTILES, lengths[rows.cumsum().searchsorted(ranks)].tolist(), strict=True)),
+        "histogram": [
+            {"from": (1 << bits) >> 1, "to": (1 << bits) - 1, "rows": count}
+            for bits, count in enumerate(bins)
+            if bits >= int(lengths[0]).bit_length()
+        ],
+    }
