@@ -1,4 +1,4 @@
-"""The small LSTM of Zaremba, Sutskever and Vinyals (2014) on BPTT batches. `--quick` runs one epoch on the sample."""
+"""The small LSTM of Zaremba, Sutskever and Vinyals (2014) on BPTT batches. `--quick` uses the sample."""
 
 import math
 import sys
@@ -10,7 +10,7 @@ from torch import nn
 import hf_textcorpora as htc
 
 QUICK = "--quick" in sys.argv
-BATCH, STEPS, WIDTH, EPOCHS = 20, 20, 200, 1 if QUICK else 13
+BATCH, STEPS, WIDTH, EPOCHS = 20, 20, 200, 13
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 

@@ -136,3 +136,12 @@ def arguments(folder, **changes):
 
     quiet = {"save_strategy": "no", "disable_tqdm": True, "dataloader_pin_memory": False}
     return TrainingArguments(str(folder), **quiet | changes)
+
+
+def cli(*words, fails=False, **options):
+    """The command line's output, or its error message if it is meant to fail."""
+    command = [sys.executable, "-m", "hf_textcorpora", *map(str, words)]
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == int(fails), result.stderr
+    assert "Traceback" not in result.stderr
+    return result.stderr + result.stdout if fails else result.stdout

@@ -4,6 +4,8 @@ import copy
 import os
 import pickle
 import shutil
+from functools import partial
+from operator import add
 
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, IterableDataset, IterableDatasetDict, load_from_disk
@@ -134,7 +136,8 @@ import datasets, own, hf_textcorpora as htc
 stock = datasets.load_dataset("text", data_files=sys.argv[1], split="train")
 ours = datasets.load_dataset("hf_textcorpora", "ptb_char", data_files=sys.argv[1], split="train")
 step = htc.Tokenize(None)
-print(ours[0]["text"], stock.map(step, batched=True)[0]["input_ids"], htc.apply(stock, step)[0], htc.apply(stock, own.add)[0])
+mapped = stock.map(step, batched=True)
+print(ours[0]["text"], mapped[0]["input_ids"], htc.apply(stock, step)[0], htc.apply(stock, own.add)[0])
 """
 
     def after_changing(name, old, new):
@@ -157,10 +160,10 @@ def test_a_dataloader_batch_is_a_plain_list_of_rows_to_any_other_collator(tmp_pa
         len,
         repr,
         copy.deepcopy,
-        lambda rows: [0] + rows,
+        partial(add, [0]),
         lambda rows: rows[1:],
         lambda rows: [*reversed(rows)],
-    ):  # noqa: RUF005
+    ):
         assert use(data.__getitems__([-1, 1, 0])) == use(expected)
     assert letters().pad(data.remove_columns("label").__getitems__([0, 2]))["input_ids"] == [[1, 2], [3, 28]]
     edited = data.__getitems__([0])

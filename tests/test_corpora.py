@@ -157,7 +157,8 @@ find = importlib.machinery.PathFinder.find_spec
 importlib.machinery.PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
 from datasets import load_dataset
 import hf_textcorpora as htc
-data = htc.apply(load_dataset("hf_textcorpora", "ptb", sample=True), htc.Tokenize(htc.load_tokenizer("ptb")), htc.Pack(8))
+raw = load_dataset("hf_textcorpora", "ptb", sample=True)
+data = htc.apply(raw, htc.Tokenize(htc.load_tokenizer("ptb")), htc.Pack(8))
 print(data["train"][0]["input_ids"][0])
 try:
     htc.CausalLMCollator(htc.load_tokenizer("ptb"))([data["train"][0]])
@@ -173,7 +174,7 @@ def test_loading_and_tokenizing_do_not_import_torch():
     code = """
 import sys, hf_textcorpora as htc, datasets
 print("transformers" in sys.modules)
-htc.apply(datasets.load_dataset("hf_textcorpora", "dialogs", sample=True), htc.TokenizeDialog(htc.load_tokenizer("dialogs")))
+htc.prepare("dialogs", sample=True)
 print("torch" in sys.modules)
 """
     assert python(code).split() == ["False", "False"]

@@ -26,7 +26,7 @@ SAVED = {
     "quoted.tsv": '"post"\t"response"\n"Hi, you"\t"Ça va ?"\n"007"\t"null"\n',
     "quoted.txt": '"Hi, you"\t"Ça va ?"\n"007"\t"null"\n',
     "bare.txt": "#separator:tab\nHi, you\tÇa va ?\n007\tnull\n",
-    "plain.jsonl": '\ufeff{"post": "Hi, you", "response": "Ça va ?", "x": [1]}\r\n\r\n{"response": "null", "post": "007"}',
+    "plain.jsonl": '\ufeff{"post":"Hi, you","response":"Ça va ?","x":[1]}\r\n\r\n{"response":"null","post":"007"}',
     "case.jsonl": '{"Post": "Hi, you", " RESPONSE": "Ça va ?"}\n{"post": "007", "response": "null"}\n',
     "lines.json": jsonl(*({"post": a, "response": b} for a, b in PAIRS)),
     "list.json": json.dumps([{"post": a, "response": b} for a, b in PAIRS], indent=2),

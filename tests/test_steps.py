@@ -125,7 +125,7 @@ def test_p1_packing_keeps_all_700_tokens(batch_size, small_blocks):
 @pytest.mark.parametrize("kind", [pa.list_(pa.int32()), pa.large_list(pa.int64()), pa.list_(pa.int16(), 2)])
 def test_p3_a_slice_gives_its_own_values(kind):
     table = pa.table({"input_ids": pa.array([[1, 2], [3, 4], [5, 6], [7, 8]], kind), "text": list("abcd")}).slice(1, 2)
-    assert Ragged.from_arrow(table["input_ids"]).to_lists() == [[3, 4], [5, 6]]
+    assert Ragged.from_arrow(table["input_ids"]).tolist() == [[3, 4], [5, 6]]
     assert htc.Pack(3)(table).to_pydict() == {"input_ids": [[3, 4, 5], [6]]}
     assert htc.Tokenize(letters())(table)["input_ids"].to_pylist() == [[2], [3]]
 
