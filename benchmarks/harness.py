@@ -3,7 +3,9 @@
 import gc
 import logging
 import os
+import re
 import shutil
+import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
@@ -80,3 +82,25 @@ def compare(work, ours, peer, theirs, target, amount=None, unit="MB/s"):
         return f"{amount / seconds / 1e6:,.1f} {unit}" if amount else f"{seconds * 1e3:,.3f} ms"
 
     row(work, shown(ours), f"{peer} {shown(theirs)}", theirs / ours, target)
+
+
+def anonymous_memory(process):
+    """In bytes. Memory-mapped files do not count. Needs Linux."""
+    found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
+
+
+def watched(command, **options):
+    """A command's seconds, its peak anonymous memory and its last line of output."""
+    start, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options)
+        while process.poll() is None:
+            peak = max(peak, anonymous_memory(process.pid))
+            time.sleep(0.01)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        shown = output.read()
+    if process.returncode:
+        raise SystemExit(shown)
+    return seconds, peak, shown.strip().rpartition("\n")[2]

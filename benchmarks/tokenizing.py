@@ -3,7 +3,6 @@
 import copy
 import os
 import subprocess
-import sys
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -129,5 +128,5 @@ def grid(kinds=TARGETS, sizes=(100_000, 20_000_000)):
 
 
 if __name__ == "__main__":
-    targets(sys.argv[1:] or TARGETS)
-    grid(sys.argv[1:] or TARGETS)
+    targets()
+    grid()

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Pinned for development only. The package itself takes any later torch.
+TORCH := torch==2.13.0
+
+.PHONY: demo test wheel-check lowest bench cards tokenizers
+
+demo: .venv/train
+	$(BIN)/hf-textcorpora demo
+
+test: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q -n 2
+
+wheel-check:
+	PYTHON=$(PYTHON) TORCH=$(TORCH) bash .ci/check-install wheel
+
+lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install -q $$(grep -oE '"[^" ]+>=[0-9.]+' pyproject.toml | grep -v hatchling | tr -d '"' | sed 's/>=/==/') -e ".[dev]"
+	.venv-lowest/bin/pytest -q -n 2
+
+bench: .venv/bench
+	TOKENIZERS_ONE_PYTHON=$(CURDIR)/.venv-tokenizers-1/bin/python $(BIN)/python benchmarks/run.py $(ONLY)
+
+cards: .venv/train
+	$(BIN)/python -m hf_textcorpora.publishing.cards
+
+tokenizers: .venv/train
+	$(BIN)/python -m hf_textcorpora.tokenization.recipes
+
+.venv/train: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q $(TORCH) -e ".[train]"
+	touch $@
+
+.venv/dev: .venv/train
+	$(BIN)/pip install -q -e ".[jax,spark,dev]"
+	touch $@
+
+# transformers cannot be installed beside tokenizers 1.0, so that peer has an environment of its own.
+.venv/bench: .venv/dev
+	$(BIN)/pip install -q trl
+	$(PYTHON) -m venv .venv-tokenizers-1
+	.venv-tokenizers-1/bin/pip install -q "tokenizers>=1.0,<2" numpy pyarrow
+	touch $@
