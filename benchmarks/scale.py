@@ -117,9 +117,8 @@ def one_core(pairs, folder):
             for path in (tiny, pairs)
         )
         rates["Spark"] = whole - start
-    print(
-        "\n### One core, from 200 MB of JSON Lines to dialog ids\n\n| way | speed | core hours for 1 TB, estimated |\n|---|---|---|"
-    )
+    print("\n### One core, from 200 MB of JSON Lines to dialog ids\n")
+    print("| way | speed | core hours for 1 TB, estimated |\n|---|---|---|")
     for name, seconds in rates.items():
         print(f"| {name} | {SIZE / seconds / 1e6:.0f} MB/s | {seconds * 1e12 / SIZE / 3600:.0f} |")
 

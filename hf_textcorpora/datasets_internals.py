@@ -60,6 +60,15 @@ def stream_shards(stream: IterableDataset) -> list[Any]:
     return list(getattr(source, "kwargs", {}).get("shards", []))
 
 
+def undistributed(stream: IterableDataset) -> IterableDataset:
+    """The whole stream, where it or a source of it has been through `split_dataset_by_node`."""
+    stream = stream.with_format(None)
+    stream._distributed, source = None, stream._ex_iterable
+    if isinstance(source, DerivedExamples):
+        stream._ex_iterable = DerivedExamples(list(map(undistributed, source.sources)), source.derive, source.features)
+    return stream
+
+
 Derive = Callable[[list[IterableDataset]], Iterator[pa.Table]]
 
 

@@ -13,7 +13,7 @@ from hf_textcorpora.installation import require
 from hf_textcorpora.jobs.job import Job
 from hf_textcorpora.publishing.cards import card_text
 from hf_textcorpora.publishing.export_card import config_entry
-from hf_textcorpora.steps.apply import Pipeline
+from hf_textcorpora.steps.pipeline import Pipeline
 from hf_textcorpora.tables import BATCH_BYTES, rebatch, tables_of
 from hf_textcorpora.tally import Tally
 
@@ -52,10 +52,12 @@ def write_parquet(job: Job, folder: Path, master: str) -> None:
     """A streaming job's splits as Parquet files, with the card that lets `load_dataset(folder)` find them."""
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     builder = require("pyspark.sql").SparkSession.builder
-    steps, files = job.plan.steps(), {}
+    (training, scoring), files = job.plan.steps(), {}
     with builder.master(master).appName("hf_textcorpora").getOrCreate() as session:
         for split, stream in job.texts.items():
-            apply(_read(session, stream), *steps[split == "train"]).write.parquet((folder / split).as_uri())
+            apply(_read(session, stream), *(training if split == "train" else scoring)).write.parquet(
+                (folder / split).as_uri()
+            )
             files[split] = [path.relative_to(folder).as_posix() for path in sorted((folder / split).glob("*.parquet"))]
     metadata = DatasetCardData(configs=[config_entry("default", files)])
     (folder / "README.md").write_text(card_text(metadata, f"Token ids for the task {job.task}."), encoding="utf-8")

@@ -67,6 +67,8 @@ def test_text_goes_but_for_keep_and_other_columns_stay():
     assert result[0] == {"book": "b", "label": 1, "input_ids": [1]}
     assert result.features["label"].names == ["n", "y"]
     assert htc.apply(data.select([]), htc.Tokenize(letters()), htc.Pack(4)).to_dict() == {"input_ids": []}
+    with pytest.raises(ValueError, match="with_transform"):
+        htc.apply(data.with_transform(dict), htc.Tokenize(letters()))
     with pytest.raises(ValueError, match="keep names 'title'"):
         htc.apply(data, htc.Tokenize(letters()), keep=["title"])
 

@@ -146,6 +146,15 @@ def test_an_earlier_truncating_call_and_pickling_change_nothing():
         check(candidate, used, ["one two three <eos>", ""])
 
 
+def test_using_the_tokenizer_while_a_stream_runs_changes_nothing(small_blocks):
+    used, texts = copy.deepcopy(tokenizer(BERT)), [f"line number {number} of many" for number in range(100)]
+    expected, found = used(texts)["input_ids"], []
+    for row in htc.apply(Dataset.from_dict({"text": texts}).to_iterable_dataset(), htc.Tokenize(used)):
+        found.append(row["input_ids"])
+        used("a b c", truncation=True, max_length=3)
+    assert found == expected
+
+
 def test_a_full_piece_cache_starts_again(monkeypatch):
     monkeypatch.setattr("hf_textcorpora.tokenization.engines.pieces.CACHED_PIECES", 3)
     check_on_odd_text(tokenizer(BERT), htc.Tokenize(tokenizer(BERT)), 10)

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 import pytest
-from datasets import load_dataset
+from datasets import Dataset, load_dataset
 from huggingface_hub import DatasetCard
 from markdown_it import MarkdownIt
 from support import NAMES, SAMPLE_AND_REAL, QuietHandler, cli, load, python, serving, tokenizer
@@ -40,8 +40,6 @@ def contents(folder):
 
 @pytest.mark.parametrize("sample", SAMPLE_AND_REAL)
 def test_a_process_without_the_package_reads_every_config(sample, tmp_path):
-    from datasets import Dataset
-
     htc.export(tmp_path / "out", NAMES, sample=sample, tokenized=True)
     found = json.loads(python(READ_WITHOUT_US, tmp_path / "out"))
     assert sorted(found) == sorted([*NAMES, *(f"{name}_tokenized" for name in NAMES)])
@@ -66,6 +64,18 @@ def test_a_second_export_adds_and_replaces(write, tmp_path, monkeypatch, small_b
     assert len(os.listdir(out / "data/own")) == 1 and len(os.listdir(out / "data/ptb")) > 3
     assert load_dataset(str(out), "ptb", split="train")[:] == load("ptb", sample=True, split="train")[:]
     assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_an_export_of_format_1_is_added_to(write, tmp_path):
+    entry = {"section": "## old", "languages": [], "licence": None, "restricted": False, "task": "fill-mask", "rows": 1}
+    entry["configs"] = {"old": {"train": ["data/old/old-train-00000-0123456789ab.parquet"]}}
+    files = {"README.md": ["99aa06d3014798d86001c324468d497f"]}
+    write("README.md", "")
+    write(
+        ".hf_textcorpora.json", json.dumps({"format": 1, "kind": "export", "files": files, "details": {"old": entry}})
+    )
+    card = DatasetCard.load(htc.export(tmp_path, "ptb", sample=True) / "README.md")
+    assert [config["config_name"] for config in card.data.configs] == ["old", "ptb"]
 
 
 def test_a_failed_export_changes_nothing(write, tmp_path):

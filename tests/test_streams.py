@@ -12,8 +12,9 @@ from itertools import islice
 import pytest
 import torch
 from datasets import Dataset, IterableDataset
+from datasets.distributed import split_dataset_by_node
 from safetensors.torch import load_file
-from support import ROOT, column, letters, lists, load
+from support import ROOT, arguments, column, letters, lists, load, tiny_model
 
 import hf_textcorpora as htc
 
@@ -74,6 +75,37 @@ def test_l8_uneven_files_give_equal_steps_and_disjoint_rows(numbered, caplog):
     assert "2 rows were left over" in caplog.text
     with pytest.raises(ValueError, match="10 rows, too few for one step of 12"):
         list(htc.StreamBatches(stream, numbers, 6, world_size=2, epochs=None))
+
+
+def test_r3_a_stream_that_is_already_split_by_rank_loses_nothing(numbered):
+    def of_rank(rank, wrap):
+        stream = wrap(split_dataset_by_node(numbered([4, 4]), rank, 2))
+        return list(htc.StreamBatches(stream, numbers, 1, rank=rank, world_size=2))
+
+    for wrap in (lambda stream: stream, lambda stream: htc.apply(stream, htc.Pack(4))):
+        assert sorted(of_rank(0, wrap) + of_rank(1, wrap)) == [[number] for number in range(8)]
+
+
+def test_a_stored_state_of_format_1_resumes(write):
+    files = [write(f"{name}.txt", "".join(f"{name} {row}\n" for row in range(5))) for name in (1, 2)]
+    stream = htc.apply(load("ptb", files, streaming=True, split="train"), htc.Tokenize(None))
+    batches = htc.StreamBatches(stream, column, 3, seed=5)
+    batches.load_state_dict(
+        {
+            "format": 1,
+            "position": {"epoch": 0, "shard": 0, "row": 3, "rows_left_over": 0},
+            "identity": {
+                "batch_size": 3,
+                "world_size": 1,
+                "shuffle": True,
+                "seed": 5,
+                "collator_seed": None,
+                "files": "47b7b5698154d9ba",
+                "rows": "ffcd3e4c863eef13",
+            },
+        }
+    )
+    assert list(batches) == [[[1, 0], [1, 1], [2, 4]], [[2, 3], [2, 1], [2, 0]], [[2, 2]]]
 
 
 def test_order_by_seed_and_epoch_and_a_short_last_batch(numbered):
@@ -140,8 +172,6 @@ def test_a_slow_reader_does_not_end_the_epoch_and_its_error_arrives(write):
 
 
 def test_r3_trainer_gets_every_batch_of_a_stream_intact(tmp_path):
-    from support import arguments, tiny_model
-
     job, seen = htc.prepare("dialogs", sample=True, streaming=True), []
     model = tiny_model("gpt2", job.tokenizer)
     model.register_forward_pre_hook(lambda _, __, batch: seen.append(batch["input_ids"].tolist()), with_kwargs=True)

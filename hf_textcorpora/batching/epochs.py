@@ -50,8 +50,8 @@ class Seeded:
         self.clock.set(epoch)
 
 
-def at_epoch(collator: Any, epoch: int) -> Any:
-    """A collator that stays at one epoch, whatever is done to the given one. One that draws nothing is its own."""
+def at_epoch(collator: Any, epoch: int = UNSET) -> Any:
+    """A copy with a clock of its own, at this epoch. A collator that draws nothing is returned as it is."""
     if isinstance(collator, Seeded):
         collator = copy.copy(collator)
         collator.clock = EpochClock(collator.clock.seed, epoch)

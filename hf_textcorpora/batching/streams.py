@@ -19,6 +19,7 @@ from hf_textcorpora.batching.background import in_background
 from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.shards import Shards
 from hf_textcorpora.batching.tensors import check_tensor_kind, with_tensor_kind
+from hf_textcorpora.datasets_internals import undistributed
 from hf_textcorpora.steps.randomness import permutation, salt_of
 from hf_textcorpora.steps.row_batch import RowBatch
 from hf_textcorpora.tally import logger
@@ -62,7 +63,9 @@ class StreamBatches:
         if return_tensors is not None:
             check_tensor_kind(return_tensors)
             collator = with_tensor_kind(collator, return_tensors)
-        self._shards = Shards(stream.to_iterable_dataset() if isinstance(stream, Dataset) else stream)
+        stream = stream.to_iterable_dataset() if isinstance(stream, Dataset) else stream
+        # Splitting a stream that is already split by rank would lose most of it.
+        self._shards = Shards(undistributed(stream) if world_size > 1 else stream)
         self.collator, self.batch_size, self.shuffle, self.seed = collator, batch_size, shuffle, seed
         self.epochs, self.prefetch, self.rank, self.world_size = epochs, prefetch, rank, world_size
         self._position = self._start = Position()

@@ -25,7 +25,7 @@ SPLIT_WORDS = {
 TEXT_SUFFIXES = {"", ".txt", ".text", ".md", ".tokens", ".raw", ".zip", *FORMATS}
 # What operating systems and editors leave in a folder.
 LITTER = re.compile(r"^(\.|__|~\$|thumbs\.db$|desktop\.ini$)|~$", re.IGNORECASE)
-ABOUT_THE_DATA = re.compile(r"_?(readme|licen[cs]e|copying|about|vocab|dataset_infos?)(\.|$)", re.IGNORECASE)
+ABOUT_THE_DATA = re.compile(r"_?(readme|licen[cs]e|copying|_about|dataset_infos?)(\.|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,12 @@ def downloaded(own: OwnFiles, config: DownloadConfig) -> OwnFiles:
     """The same files on the local disk. Remote ones are fetched anew, since only their content says if they changed."""
     manager = DownloadManager(download_config=replace(config, force_download=True, use_etag=False))
     remote = {file.location for files in own.splits.values() for file in files if is_remote_url(file.location)}
-    local = {url: str(manager.download(url)) for url in sorted(remote)}
+    local = {}
+    for url in sorted(remote):
+        try:
+            local[url] = str(manager.download(url))
+        except Exception as error:  # Each file system has errors of its own.
+            raise CorpusError(f"{printable(url)} cannot be fetched: {error}") from error
     splits = {
         split: [replace(file, location=local.get(file.location, file.location)) for file in files]
         for split, files in own.splits.items()
@@ -147,13 +152,16 @@ class _Finder:
             ending = file.suffix[1:]
             if ABOUT_THE_DATA.match(file.basename):
                 continue
-            if file.suffix in TEXT_SUFFIXES or ending.isdigit() or ending in SPLIT_WORDS or ending in self.languages:
+            known = file.suffix in TEXT_SUFFIXES or ending.isdigit() or ending in (*SPLIT_WORDS, *self.languages)
+            if known and file.stem.lower() != "vocab":
                 data.append(file)
             else:
                 others.append(printable(file.basename))
         if others:
             logger.warning(
-                "Left out %d files of unknown kinds, such as %s. data_files reads any.", len(others), others[0]
+                "Left out %d files that do not look like text, such as %s. data_files reads any.",
+                len(others),
+                others[0],
             )
         return data
 

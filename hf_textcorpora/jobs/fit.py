@@ -9,6 +9,7 @@ from datasets import Dataset
 from transformers.models.auto import modeling_auto
 
 from hf_textcorpora.batching.causal import CausalLMCollator
+from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.sampler import row_lengths
 from hf_textcorpora.jobs.plan import TASKS, Plan
 from hf_textcorpora.jobs.scoring import evaluating, logits_of
@@ -24,7 +25,7 @@ SPARE_EMBEDDINGS = 1024
 
 def fitted_collator(model: Any, plan: Plan, collator: Any, splits: list[Any]) -> Any:
     """A copy of the collator with this model's settings. Raises, with the cause, if the model cannot do the job."""
-    collator = copy.copy(collator)
+    collator = copy.copy(at_epoch(collator))
     inner = next((part for part in model.modules() if isinstance(part, transformers.PreTrainedModel)), None)
     if inner is not None:
         # RoBERTa's positions start after its padding id.

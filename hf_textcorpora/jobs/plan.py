@@ -52,7 +52,6 @@ class Plan:
         return self.pack and not self.family.continuous
 
     def tokenizing(self) -> Step:
-        """The step for train. It is made once, so that all splits share its engine."""
         tokenizer, columns = self.tokenizer, self.family.text_columns
         can_end = Specials.of(tokenizer).end is not None
         if self.task == "translation":
@@ -63,8 +62,8 @@ class Plan:
         append_eos = can_end and self.family.rows_end
         return Tokenize(tokenizer, append_eos=append_eos, max_length=limit, on_unknown=self.on_unknown)
 
-    def steps(self) -> dict[bool, list[Step]]:
-        """For train under True, and for the other splits, in which every token must be scored, under False."""
+    def steps(self) -> tuple[list[Step], list[Step]]:
+        """For train, and for the other splits, in which every token must be scored."""
         first = self.tokenizing()
         training, scoring = [first], [first.splitting() if isinstance(first, TokenizeDialog) else first]
         if self.max_length is not None and self.family.continuous:
@@ -73,7 +72,7 @@ class Plan:
         elif self.max_length is not None and self.pack:
             training.append(Pack(self.max_length, "best_fit"))
             scoring.append(training[-1])
-        return {True: training, False: scoring}
+        return training, scoring
 
     def collator(self) -> Collator:
         return TASKS[self.task][0](self.tokenizer)

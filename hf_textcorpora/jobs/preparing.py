@@ -36,10 +36,12 @@ def prepare(
         corpus.splits |= hold_out(train, family.text_columns, validation)
     length = family.max_length if max_length is None else max_length
     plan = Plan(family, corpus.tokenizer(tokenizer, task), task, length, pack, corpus.on_unknown(tokenizer))
-    collator, steps = plan.collator(), plan.steps()
+    collator, (training, scoring) = plan.collator(), plan.steps()
     streaming = bool(load_options.get("streaming"))
-    splits = {split: apply(rows, *steps[split == "train"]) for split, rows in corpus.splits.items()}
+    kind = IterableDatasetDict if streaming else DatasetDict
+    others = {split: rows for split, rows in corpus.splits.items() if split != "train"}
+    splits = kind(apply(kind(train=corpus.train), *training) | apply(kind(others), *scoring))
     if streaming and plan.on_unknown == "error":
         # A stream is checked as it is read. Most text that the tokenizer does not cover shows it at once.
         next(iter(splits["train"]), None)
-    return Job(IterableDatasetDict(splits) if streaming else DatasetDict(splits), collator, plan, corpus.splits)
+    return Job(splits, collator, plan, corpus.splits)

@@ -49,4 +49,4 @@ def small_model(job: Job, width: int = 128) -> Any:
 
 
 def pretrained_model(job: Job, name: str) -> Any:
-    return getattr(transformers, TASKS[job.task][1]).from_pretrained(name, dtype="float32")
+    return getattr(transformers, TASKS[job.task][1]).from_pretrained(name, dtype="float32", trust_remote_code=False)

@@ -30,7 +30,7 @@ class _Counts:
     # Rows by their length.
     lengths: Counter[int] = field(default_factory=Counter)
     unknowns: Counter[str] = field(default_factory=Counter)
-    hashes: list[np.ndarray] = field(default_factory=list)
+    hashes: bytearray = field(default_factory=bytearray)
 
     def add(self, other: "_Counts") -> None:
         self.characters += other.characters
@@ -49,9 +49,9 @@ def report(dataset: Any, tokenizer: Any = None, *, columns: Sequence[str] | None
         tokenizer = load_tokenizer(tokenizer)
     encoder = None if tokenizer is None else Encoder(tokenizer)
     counts = {str(split): _count(rows, encoder, columns) for split, rows in splits.items()}
-    hashes = {
-        split: np.sort(np.concatenate([*found.hashes, np.empty(0, np.uint64)])) for split, found in counts.items()
-    }
+    hashes = {split: np.frombuffer(found.hashes, np.uint64) for split, found in counts.items()}
+    for own in hashes.values():
+        own.sort()
     figures = {}
     for split, found in counts.items():
         own, train = hashes[split], hashes.get("train", np.empty(0))
@@ -104,7 +104,7 @@ def _count(rows: Any, encoder: Encoder | None, columns: Sequence[str] | None) ->
         counts.lengths.update(
             dict(zip(*(part.tolist() for part in np.unique(lengths, return_counts=True)), strict=True))
         )
-        counts.hashes.append(hashes)
+        counts.hashes += hashes.tobytes()
         return counts
 
     total = _Counts()

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -17,63 +17,10 @@ from datasets.utils import tqdm
 
 from hf_textcorpora.arguments import check_count
 from hf_textcorpora.datasets_internals import cache_path, derived_stream, fingerprint_of
-from hf_textcorpora.steps.function_step import FunctionStep
-from hf_textcorpora.steps.step import Step
+from hf_textcorpora.steps.pipeline import Pipeline
 from hf_textcorpora.steps.token_dataset import TokenDataset
-from hf_textcorpora.tables import holds_text, tables_of
+from hf_textcorpora.tables import tables_of
 from hf_textcorpora.tally import Tally
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    steps: Sequence[Step]
-    keep: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, steps: Sequence[Step | Callable[..., Any]], keep: Sequence[str] | str = ()) -> "Pipeline":
-        if not steps:
-            raise ValueError("apply needs at least one step, such as Tokenize(tokenizer).")
-        pipeline = cls(
-            [step if isinstance(step, Step) else FunctionStep(step) for step in steps],
-            [keep] if isinstance(keep, str) else list(keep),
-        )
-        if keep and any(step.merges_rows for step in pipeline.steps):
-            raise ValueError(f"keep={keep!r} cannot be had with Pack, since a packed row comes from several rows.")
-        return pipeline
-
-    def run(self, tables: Iterable[pa.Table], tally: Tally, threads: int | None = None) -> Iterator[pa.Table]:
-        for number in range(len(self.steps)):
-            tables = self._run_step(number, iter(tables), tally, threads)
-        for table in tables:
-            if missing := [name for name in self.keep if name not in table.column_names]:
-                raise ValueError(f"keep names {missing[0]!r}, which is not a column.")
-            yield table.drop_columns(self._unwanted(table.schema, ())).replace_schema_metadata()
-
-    def _run_step(
-        self, number: int, tables: Iterator[pa.Table], tally: Tally, threads: int | None
-    ) -> Iterator[pa.Table]:
-        if (first := next(tables, None)) is not None:
-            unwanted = self._unwanted(first.schema, self.steps[number + 1 :])
-            yield from self.steps[number].run(chain([first], tables), tally, threads, unwanted)
-
-    def _unwanted(self, schema: pa.Schema, later: Sequence[Step]) -> list[str]:
-        """Text goes as soon as no later step reads it."""
-        if any(step.reads is None for step in later):
-            return []
-        paths = [path for step in later for path in step.reads or ()]
-        needed = {*self.keep, *paths, *(path.partition(".")[0] for path in paths)}
-        return [field.name for field in schema if holds_text(field.type) and field.name not in needed]
-
-    def schema_after(self, schema: pa.Schema) -> pa.Schema:
-        """Found by running the steps on no rows."""
-        table = schema.empty_table()
-        for step in self.steps:
-            table = step.on_table(table)
-        return table.drop_columns(self._unwanted(table.schema, ())).schema.remove_metadata()
-
-    @property
-    def has_functions(self) -> bool:
-        return any(isinstance(step, FunctionStep) for step in self.steps)
 
 
 def apply(dataset: Any, *steps: Any, keep: Sequence[str] = (), num_proc: int | None = None) -> Any:
@@ -84,9 +31,9 @@ def apply(dataset: Any, *steps: Any, keep: Sequence[str] = (), num_proc: int | N
     check_count("num_proc", num_proc, optional=True)
     pipeline = Pipeline.of(steps, keep)
     if isinstance(dataset, IterableDatasetDict):
-        return IterableDatasetDict({name: _stream(split, pipeline, num_proc) for name, split in dataset.items()})
+        return IterableDatasetDict({name: _stream(split, name, pipeline, num_proc) for name, split in dataset.items()})
     if isinstance(dataset, IterableDataset):
-        return _stream(dataset, pipeline, num_proc)
+        return _stream(dataset, str(dataset.split or "stream"), pipeline, num_proc)
     if not isinstance(dataset, Dataset | DatasetDict):
         raise TypeError(f"apply takes a Dataset, a DatasetDict or their streaming forms, not {type(dataset).__name__}.")
     key = Hasher.hash(pipeline)
@@ -103,6 +50,8 @@ def _features(schema: pa.Schema, before: Features) -> Features:
 
 
 def _dataset(dataset: Dataset, split: str, pipeline: Pipeline, key: str, threads: int | None) -> Dataset:
+    if dataset.format["type"] == "custom":
+        raise ValueError("apply reads the stored rows, and would miss with_transform. Pass that function as a step.")
     fingerprint = Hasher.hash_bytes([fingerprint_of(dataset).encode(), key.encode()])
     path = cache_path(dataset, fingerprint) if dataset.cache_files else None
     if path is None:
@@ -155,16 +104,17 @@ def _write(tables: Iterator[pa.Table], path: Path) -> None:
 
 @dataclass(frozen=True)
 class StreamRun:
+    split: str
     pipeline: Pipeline
     threads: int | None
 
     def __call__(self, sources: list[IterableDataset]) -> Iterator[pa.Table]:
         tally = Tally()
         yield from self.pipeline.run(tables_of(sources[0]), tally, self.threads)
-        tally.log(str(sources[0].split or "stream"))
+        tally.log(self.split)
 
 
-def _stream(stream: IterableDataset, pipeline: Pipeline, threads: int | None) -> IterableDataset:
+def _stream(stream: IterableDataset, split: str, pipeline: Pipeline, threads: int | None) -> IterableDataset:
     known = stream.features is not None and not pipeline.has_functions
     features = _features(pipeline.schema_after(stream.features.arrow_schema), stream.features) if known else None
-    return derived_stream([stream], StreamRun(pipeline, threads), features)
+    return derived_stream([stream], StreamRun(split, pipeline, threads), features)

@@ -28,26 +28,26 @@ class Encoder:
 
     def __init__(self, tokenizer: Any, *, target: bool = False) -> None:
         self._tokenizer, self._target = tokenizer, target
-        self.backend = backend_of(tokenizer)
         self._seen: object = None
         self.refresh()
 
     def refresh(self) -> None:
-        """Call before a run. As in `tokenizer(text)`, settings that earlier calls left in the backend are reset."""
-        tokenizer, backend = self._tokenizer, self.backend
-        if tokenizer is None:
+        """Call before a run, to catch up with changes to the tokenizer."""
+        if (tokenizer := self._tokenizer) is None:
             return
-        if backend.truncation or backend.padding:
-            backend.no_truncation()
-            backend.no_padding()
-        if backend.encode_special_tokens != tokenizer.split_special_tokens:
-            backend.encode_special_tokens = tokenizer.split_special_tokens
-        stages = (backend.normalizer, backend.pre_tokenizer, backend.post_processor)
-        added = backend.get_added_tokens_decoder()
-        seen = (added, backend.encode_special_tokens, tokenizer.special_tokens_map, *map(repr, stages))
+        theirs = backend_of(tokenizer)
+        stages = map(repr, (theirs.normalizer, theirs.pre_tokenizer, theirs.post_processor))
+        seen = (
+            theirs.get_added_tokens_decoder(),
+            tokenizer.split_special_tokens,
+            tokenizer.special_tokens_map,
+            *stages,
+        )
         if seen != self._seen:
-            self._seen, self.specials = seen, Specials.of(tokenizer, target=self._target)
+            self.backend, self.specials = _own_backend(theirs), Specials.of(tokenizer, target=self._target)
+            self.backend.encode_special_tokens = tokenizer.split_special_tokens
             self._choose_engines()
+            self._seen = seen
 
     def _choose_engines(self) -> None:
         self.parts = parts = Parts.of(self.backend)
@@ -105,6 +105,21 @@ class Encoder:
         if self.parts.model == "WordLevel" or any(token.content == spelling for token in self.parts.added):
             count -= count_occurrences(utf8_bytes(texts).values, spelling.encode())
         return max(count, 0)
+
+
+def _own_backend(theirs: Tokenizer) -> Tokenizer:
+    """Any call of a tokenizer sets its backend's truncation and padding, even while a stream of ours is running.
+
+    Ours shares the model, which is the costly part.
+    """
+    ours, added = Tokenizer(theirs.model), theirs.get_added_tokens_decoder()
+    ours.normalizer, ours.pre_tokenizer = theirs.normalizer, theirs.pre_tokenizer
+    ours.add_tokens([added[number] for number in sorted(added)])
+    if ours.get_added_tokens_decoder() != added:
+        ours = Tokenizer.from_str(theirs.to_str())
+        ours.no_truncation()
+        ours.no_padding()
+    return ours
 
 
 def _rows_holding(texts: pa.Array, needles: list[str]) -> np.ndarray | None:
