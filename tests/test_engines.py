@@ -11,9 +11,10 @@ from datasets import Dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import BERT, GPT2, NAMES, ROBERTA, T5, load, python, tokenizer
-from tokenizers import AddedToken, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers
 
 import hf_textcorpora as htc
+from hf_textcorpora.tokenization.engines.byte_level import KNOWN_SPLITS
 
 ENGINE = {
     **dict.fromkeys(["novels", "ptb_char", "arabic"], "character table"),
@@ -45,6 +46,11 @@ def named(name):
     if name in ("wordpiece", "unigram"):
         return htc.train_tokenizer(load("novels", sample=True, split="train"), name, vocab_size=900)
     return tokenizer(name)
+
+
+def split_at(pattern):
+    by_byte = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), by_byte])
 
 
 def check(step, oracle, texts):
@@ -126,6 +132,8 @@ def test_every_character_up_to_the_emoji(name, engines_at_once):
         ("novels", "normalizer", normalizers.Strip(), "tokenizers"),
         ("dialogs", "pre_tokenizer", pre_tokenizers.ByteLevel(add_prefix_space=True), "tokenizers"),
         ("unigram", "pre_tokenizer", pre_tokenizers.Metaspace(prepend_scheme="first"), "piece cache"),
+        *(("dialogs", "pre_tokenizer", split_at(split["pattern"]["Regex"]), "gigatoken") for split in KNOWN_SPLITS),
+        ("dialogs", "pre_tokenizer", split_at(r"\w+"), "tokenizers"),
         ("unigram", "pre_tokenizer", pre_tokenizers.Metaspace(), "piece cache"),
         ("unigram", "pre_tokenizer", pre_tokenizers.Metaspace(split=False), "tokenizers"),
     ],

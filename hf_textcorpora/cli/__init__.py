@@ -1,5 +1,6 @@
 """The `hf-textcorpora` command. Each subcommand is a few lines over the Python interface."""
 
+import io
 import sys
 
 import typer
@@ -18,6 +19,9 @@ for commands in (corpora, training, publishing):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Not every terminal can show Arabic or Chinese.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (ValueError, OSError, ImportError) as error:

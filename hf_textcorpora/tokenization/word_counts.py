@@ -19,13 +19,14 @@ COUNT_HEADERS = ("count", "frequency", "freq")
 
 
 def _words(file: InputFile, encoding: str) -> Iterator[tuple[int, str]]:
-    lines = (line for block in read_blocks(file, encoding) for line in block.lines().to_pylist())
+    lines = [line for block in read_blocks(file, encoding) for line in block.lines().to_pylist()]
+    between = "\t" if any("\t" in line for line in lines) else " "
     filled = ((number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip())
     for place, (number, line) in enumerate(filled):
-        word, separator, count = line.rpartition("\t" if "\t" in line else " ")
+        word, separator, count = line.rpartition(between)
         if place == 0 and count.strip().lower() in COUNT_HEADERS:
             continue
-        if not separator or "\t" in word or not count.strip().replace(".", "").replace(",", "").isdigit():
+        if not separator or between in word or not count.strip().replace(".", "").replace(",", "").isdigit():
             raise ValueError(f"{file}, line {number}: expected word<TAB>count but found {line[:60]!r}.")
         yield number, word.strip(" ") or word
 

@@ -13,6 +13,14 @@ from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import CharacterTable, decode, is_ascii, utf8_bytes
 from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, Parts
 
+# The patterns of Qwen 2 and Llama 3, which differ only in how they group digits. GPT-2's is built into `ByteLevel`.
+WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+"
+OTHERS = r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+KNOWN_SPLITS = [
+    {"type": "Split", "pattern": {"Regex": f"{WORDS}|{digits}|{OTHERS}"}, "behavior": "Isolated", "invert": False}
+    for digits in (r"\p{N}", r"\p{N}{1,3}")
+]
+
 
 def _is_recent(character: str) -> int:
     """The two libraries know different versions of Unicode, so they may class or order newer letters differently."""
@@ -47,10 +55,11 @@ class ByteLevelEngine(Engine):
 
     @classmethod
     def fits(cls, parts: Parts) -> bool:
-        if not parts.is_plain_bpe or parts.pre_tokenizer_types != ["ByteLevel"]:
+        stages = parts.pre_tokenizers
+        if not parts.is_plain_bpe or parts.pre_tokenizer_types[-1:] != ["ByteLevel"] or stages[-1]["add_prefix_space"]:
             return False
-        stage = parts.pre_tokenizers[0]
-        return stage["use_regex"] and not stage["add_prefix_space"] and parts.normalizer_types in ([], ["NFC"])
+        known_split = stages[:-1] in ([[]] if stages[-1]["use_regex"] else [[split] for split in KNOWN_SPLITS])
+        return known_split and parts.normalizer_types in ([], ["NFC"])
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
         import awkward
