@@ -23,7 +23,7 @@ SMALL, MEDIUM, LARGE = 100_000, 4_000_000, 200_000_000
 TO_IDS = {
     "`apply`": ("ours_apply", "stock_map"),
     "plain `map`": ("ours_map", "stock_map"),
-    "stream": ("ours_stream", "stock_stream"),
+    "stream, row by row": ("ours_stream", "stock_stream"),
 }
 TO_BATCHES = {"DataLoader": ("ours_loader", "stock_loader"), "Trainer's loader": ("ours_trainer", "stock_trainer")}
 # Each of these ends a line with its end token, as `prepare` does.

@@ -8,7 +8,6 @@ from torch.utils.data import DataLoader
 from transformers import DataCollatorForLanguageModeling, GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
 import hf_textcorpora as htc
-from hf_textcorpora.tables import tables_of
 
 BLOCK, BATCH = 256, 64
 
@@ -68,13 +67,19 @@ def stock_map(path, tokenizer, cache):
     return total_of([stock_ids(path, tokenizer, cache).data.table])
 
 
+def total_of_rows(rows):
+    count = total = 0
+    for row in rows:
+        count, total = count + len(row["input_ids"]), total + sum(row["input_ids"])
+    return [count, total]
+
+
 def ours_stream(path, tokenizer, cache):
-    return total_of(tables_of(htc.apply(our_text(path, cache, streaming=True), htc.Tokenize(tokenizer))))
+    return total_of_rows(htc.apply(our_text(path, cache, streaming=True), htc.Tokenize(tokenizer)))
 
 
 def stock_stream(path, tokenizer, cache):
-    rows = (row["input_ids"] for row in stock_ids(path, tokenizer, cache, streaming=True))
-    return [sum(part) for part in zip(*((len(ids), sum(ids)) for ids in rows), strict=True)]
+    return total_of_rows(stock_ids(path, tokenizer, cache, streaming=True))
 
 
 def ours_loader(path, tokenizer, cache):

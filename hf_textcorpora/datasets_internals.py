@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetBuilder, Features, IterableDataset
+from datasets.formatting.formatting import PythonFormatter
 from datasets.iterable_dataset import ArrowExamplesIterable
 
 
@@ -82,23 +83,31 @@ class DerivedExamples(ArrowExamplesIterable):
         super().__init__(self._generate, {})
         self.sources, self.derive, self._features = sources, derive, features
 
-    def _generate(self) -> Iterator[tuple[int, pa.Table]]:
-        return enumerate(self.derive(self.sources))
+    def _generate(self) -> Iterator[pa.Table]:
+        """The tables that follow the rows already given."""
+        skip = self._state_dict["shard_example_idx"] if self._state_dict else 0
+        for table in self.derive(self.sources):
+            if skip < len(table):
+                yield table.slice(skip)
+            skip = max(skip - len(table), 0)
+
+    def _count(self, rows: int) -> None:
+        if self._state_dict:
+            self._state_dict["shard_example_idx"] += rows
 
     def _iter_arrow(self) -> Iterator[tuple[int, pa.Table]]:
-        skip = self._state_dict["shard_example_idx"] if self._state_dict else 0
-        for key, table in self._generate():
-            table, skip = table.slice(min(skip, len(table))), max(skip - len(table), 0)
-            if len(table):
-                if self._state_dict:
-                    self._state_dict["shard_example_idx"] += len(table)
-                yield key, table
+        for key, table in enumerate(self._generate()):
+            self._count(len(table))
+            yield key, table
 
     def __iter__(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        # The parent reads its function once a shard, and we have one pass over all the shards.
-        whole = ArrowExamplesIterable(self._generate, {})
-        whole._state_dict = self._state_dict
-        return iter(whole)
+        formatter = PythonFormatter(self._features)
+        for key, table in enumerate(self._generate()):
+            for start in range(0, len(table), 256):
+                columns = formatter.format_batch(table.slice(start, 256))
+                for cells in zip(*columns.values(), strict=True):
+                    self._count(1)
+                    yield key, dict(zip(columns, cells, strict=True))
 
     @property
     def is_typed(self) -> bool:

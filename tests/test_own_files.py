@@ -46,6 +46,7 @@ def test_a_folder_is_split_by_its_names(write, tmp_path):
         write(name, name)
     for litter in [".DS_Store", "._train.txt", "__MACOSX/a.txt", "README.md", "Thumbs.db", "train.txt~", "a.png"]:
         write(litter, b"\0\xff")
+    assert list(load("ptb", tmp_path)) == ["train", "validation", "test"]
     assert by_split(load("ptb", data_dir=tmp_path)) == {
         "train": ["Train.TXT", "contest.txt", "more/train_02.txt"],
         "validation": ["val/a.txt", "valid-001.txt", "x.dev.txt"],

@@ -39,6 +39,9 @@ def find_files(data_files: Any, data_dir: Any, config: DownloadConfig, languages
     """`languages` are the suffixes of parallel files, as in `train.en`."""
     finder = _Finder(config, languages)
     base = _location(data_dir, os.getcwd()) if data_dir is not None else os.getcwd()
+    # Read as a plain path, a folder's test files would be trained on.
+    if isinstance(data_files, str | os.PathLike) and os.path.isdir(folder := _location(data_files, base)):
+        base, data_files = folder, None
     if isinstance(data_files, Mapping):
         for split in data_files:
             if not re.fullmatch(r"\w+(\.\w+)*", str(split)):

@@ -3,7 +3,6 @@
 import os
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -90,11 +89,8 @@ def _write(tables: Iterator[pa.Table], path: Path) -> None:
     """The file appears whole or not at all."""
     partial = path.with_name(f"tmp-{uuid.uuid4().hex}")
     try:
-        with ExitStack() as stack:
-            first = next(tables)
-            writer = stack.enter_context(
-                pa.ipc.new_stream(stack.enter_context(pa.OSFile(str(partial), "wb")), first.schema)
-            )
+        first = next(tables)
+        with pa.OSFile(str(partial), "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
             for table in chain([first], tables):
                 writer.write_table(table)
         partial.replace(path)

@@ -1,15 +1,15 @@
 """What a step is. A subclass says how one Arrow table changes; this module serves `apply` and plain `map` with it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from datasets.formatting.formatting import LazyBatch
 
 from hf_textcorpora.installation import code_version
 from hf_textcorpora.parallel import ordered_map
+from hf_textcorpora.steps.map_batches import as_result, as_table
 from hf_textcorpora.tables import holds_text
 from hf_textcorpora.tally import Tally, logger
 
@@ -72,7 +72,7 @@ class Step:
 
     def __call__(self, batch: Any, indices: Sequence[int] | None = None) -> Any:
         self.begin()
-        table = _as_table(batch, self.reads or None)
+        table = as_table(batch, self.reads)
         context = Context(Tally(), indices[0] if indices else None)
         change = self.change(table, context)
         self._warn_once(context.tally)
@@ -82,15 +82,7 @@ class Step:
         ]
         if isinstance(batch, pa.Table):
             return pa.table(change.columns) if self.merges_rows else change.onto(table.drop_columns(gone))
-        if not isinstance(batch, LazyBatch):
-            return {name: column.to_pylist() for name, column in change.columns.items()}
-        # `map` merges our result into this batch, and then takes `remove_columns` out of the batch.
-        for name in table.column_names:
-            if name in gone:
-                del batch[name]
-            elif change.rows is not None:
-                batch[name] = table[name].take(change.rows)
-        return {name: _ArrowColumn(column) for name, column in change.columns.items()}
+        return as_result(batch, change.columns, change.rows, gone)
 
     def _warn_once(self, tally: Tally) -> None:
         """Plain `map` never says that a split has ended, so totals are not to be had."""
@@ -118,49 +110,3 @@ def placed_in_split(tables: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]
     for table in tables:
         yield first_row, table
         first_row += len(table)
-
-
-def _as_table(batch: Any, paths: Sequence[str] | None) -> pa.Table:
-    if isinstance(batch, pa.Table):
-        return batch
-    if isinstance(batch, LazyBatch):
-        return batch.pa_table
-    if not isinstance(batch, Mapping) or any(isinstance(column, str | Mapping) for column in batch.values()):
-        raise TypeError("A step takes a batch of rows: use apply(dataset, step) or dataset.map(step, batched=True).")
-    names = [name for name in batch if paths and any(name in (path, path.partition(".")[0]) for path in paths)]
-    table = pa.table({name: _as_array(batch[name]) for name in names or batch})
-    if not paths and "input_ids" in table.column_names and pa.types.is_integer(table["input_ids"].type):
-        raise TypeError("A step takes a batch of rows: use apply(dataset, step) or dataset.map(step, batched=True).")
-    return table
-
-
-def _as_array(column: Any) -> pa.Array:
-    if hasattr(column, "tolist"):
-        column = column.tolist()
-    if len(column) and hasattr(column[0], "tolist"):
-        column = [cell.tolist() for cell in column]
-    return pa.array(column)
-
-
-class _ArrowColumn(list[Any]):
-    """An Arrow array that `map` accepts as a list and writes without making a Python object of each token.
-
-    Returning a table would be as fast, but then `map` ignores `remove_columns`.
-    """
-
-    def __init__(self, array: pa.Array) -> None:
-        self.array = array
-
-    def __arrow_array__(self, type: pa.DataType | None = None) -> pa.Array:
-        return self.array
-
-    def __len__(self) -> int:
-        return len(self.array)
-
-    def __getitem__(self, index: Any) -> Any:
-        found = self.array[index]
-        return found.to_pylist() if isinstance(index, slice) else found.as_py()
-
-    def __iter__(self) -> Iterator[Any]:
-        # Arrow scalars, because `map` looks into every list of its first batch.
-        return iter(self.array)

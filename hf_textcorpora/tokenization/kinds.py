@@ -1,0 +1,178 @@
+"""How each kind of tokenizer is trained, so that the same text always gives the same model."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+
+from hf_textcorpora.tokenization.counting import count_characters, count_words
+
+SUBWORD_VOCAB_SIZE = 16_000
+# Named as the unknown token where there is none, which makes `tokenizers` raise instead of dropping a character.
+NO_UNKNOWN = "<no unknown token>"
+
+
+@dataclass(frozen=True)
+class Settings:
+    batches: Callable[[], Iterator[pa.Array]]
+    vocab_size: int | None
+    min_frequency: int
+    special_tokens: Mapping[str, str]
+    order: str | None
+    split_punctuation: bool
+    alphabet: Sequence[str] | None
+    drop: str | None
+
+    @property
+    def specials(self) -> list[str]:
+        return list(dict.fromkeys(self.special_tokens.values()))
+
+    @property
+    def unknown(self) -> str:
+        return self.special_tokens.get("unk", NO_UNKNOWN)
+
+    def lines(self) -> Iterator[list[str]]:
+        return (texts.to_pylist() for texts in self.batches())
+
+
+def _vocabulary(counts: Counter[str], settings: Settings, order: str) -> dict[str, int]:
+    """By frequency, the special tokens come first. In the other orders those that the text lacks come last."""
+    specials = settings.specials
+    ordinary = [token for token, count in counts.items() if count >= settings.min_frequency and token not in specials]
+    ranked = sorted(ordinary, key=lambda token: (-counts[token], token))
+    if settings.vocab_size is not None:
+        del ranked[max(settings.vocab_size - len(specials), 1) :]
+    kept = {*ranked, *specials}
+    tokens = {
+        "frequency": lambda: specials + ranked,
+        "code_point": lambda: sorted(ranked) + specials,
+        "appearance": lambda: [token for token in counts if token in kept] + specials,
+    }[order]()
+    return _numbered(tokens)
+
+
+def _numbered(tokens: Sequence[str]) -> dict[str, int]:
+    return {token: number for number, token in enumerate(dict.fromkeys(tokens))}
+
+
+def _count_with_line_end(count: Callable[..., Counter[str]], backend: Tokenizer, settings: Settings) -> Counter[str]:
+    """The end token first appears after the first line."""
+    end = settings.special_tokens.get("eos")
+    first_line = count([next(settings.batches())[:1]], backend)
+    counts = Counter(dict.fromkeys([*first_line, *filter(None, [end])], 0))
+    counts.update(count(settings.batches(), backend))
+    return counts
+
+
+def _characters(settings: Settings) -> Tokenizer:
+    backend = Tokenizer(models.BPE())
+    if settings.drop:
+        backend.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Replace(Regex(settings.drop), "")])
+    if settings.alphabet is not None:
+        vocabulary = _numbered([*settings.alphabet, *settings.specials])
+    else:
+        counts = _count_with_line_end(count_characters, backend, settings)
+        vocabulary = _vocabulary(counts, settings, settings.order or "code_point")
+    backend.model = models.BPE(vocabulary, [], unk_token=settings.unknown)
+    backend.decoder = decoders.Fuse()
+    return backend
+
+
+def _words(settings: Settings) -> Tokenizer:
+    backend = Tokenizer(models.WordLevel())
+    backend.normalizer = normalizers.NFC()
+    split = pre_tokenizers.Whitespace if settings.split_punctuation else pre_tokenizers.WhitespaceSplit
+    backend.pre_tokenizer = split()
+    counts = _count_with_line_end(count_words, backend, settings)
+    backend.model = models.WordLevel(_vocabulary(counts, settings, settings.order or "appearance"), settings.unknown)
+    # Where the text itself has the unknown word, as Penn Treebank does, it is predicted and decoded like any other.
+    if "unk" in settings.special_tokens and settings.unknown not in counts:
+        backend.add_special_tokens([settings.unknown])
+    return backend
+
+
+def _trainer_arguments(settings: Settings) -> dict[str, Any]:
+    size = settings.vocab_size or SUBWORD_VOCAB_SIZE
+    return {"vocab_size": size, "special_tokens": settings.specials, "show_progress": False}
+
+
+def _byte_level_bpe(settings: Settings) -> Tokenizer:
+    backend = Tokenizer(models.BPE())
+    backend.normalizer = normalizers.NFC()
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    every_byte = pre_tokenizers.ByteLevel.alphabet()
+    arguments = _trainer_arguments(settings)
+    trainer = trainers.BpeTrainer(**arguments, min_frequency=settings.min_frequency, initial_alphabet=every_byte)
+    backend.train_from_iterator(settings.lines(), trainer)
+    return backend
+
+
+def _wordpiece(settings: Settings) -> Tokenizer:
+    def bare(model: models.WordPiece) -> Tokenizer:
+        backend = Tokenizer(model)
+        # BERT's default would strip accents, and fold Arabic's five hamza letters into three.
+        spaced_hanzi = normalizers.BertNormalizer(clean_text=False, strip_accents=False, lowercase=False)
+        backend.normalizer = normalizers.Sequence([normalizers.NFC(), spaced_hanzi])
+        backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        backend.decoder = decoders.WordPiece(cleanup=False)
+        return backend
+
+    backend = bare(models.WordPiece(unk_token=settings.unknown))
+    inner = {character for word in count_words(settings.batches(), backend) for character in word[1:]}
+    # The trainer numbers these pieces in hash order and breaks ties by number, unless they are given to it.
+    arguments = _trainer_arguments(settings)
+    arguments["special_tokens"] += [f"##{character}" for character in sorted(inner)]
+    trainer = trainers.WordPieceTrainer(**arguments, min_frequency=settings.min_frequency)
+    backend.train_from_iterator(settings.lines(), trainer)
+    return bare(models.WordPiece(backend.get_vocab(with_added_tokens=False), unk_token=settings.unknown))
+
+
+def _unigram(settings: Settings) -> Tokenizer:
+    if settings.min_frequency != 1 or "unk" not in settings.special_tokens:
+        raise ValueError('A unigram tokenizer needs an "unk" special token, and takes no min_frequency.')
+    backend = Tokenizer(models.Unigram())
+    backend.normalizer = normalizers.NFC()
+    backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+    backend.decoder = decoders.Metaspace()
+    trainer = trainers.UnigramTrainer(**_trainer_arguments(settings), unk_token=settings.unknown)
+    try:
+        backend.train_from_iterator(settings.lines(), trainer)
+    except Exception as error:  # `tokenizers` raises no narrower class.
+        if "vocabulary is not large enough" in str(error):
+            raise ValueError(f"vocab_size={settings.vocab_size} is too small for the alphabet.") from error
+        raise
+    specials = settings.specials
+    scores = {piece: score for piece, score in json.loads(backend.to_str())["model"]["vocab"] if piece not in specials}
+    # The trainer gives the characters that it had pruned scores just above the lowest, in hash order, and its sums
+    # differ in their last digits from run to run.
+    lowest = min(scores.values())
+    ceiling = lowest + 1e-4 * sum(len(piece) == 1 for piece in scores)
+    scores = {piece: lowest if len(piece) == 1 and score <= ceiling else score for piece, score in scores.items()}
+    pieces = sorted(((piece, round(score, 4)) for piece, score in scores.items()), key=lambda pair: (-pair[1], pair[0]))
+    # Unigram matches special tokens in text like any piece. With this score, spelling them out always wins.
+    controls = [(token, round(lowest, 4) * (len(token) + 1)) for token in specials]
+    backend.model = models.Unigram(controls + pieces, specials.index(settings.unknown))
+    return backend
+
+
+def _angled(*roles: str) -> dict[str, str]:
+    return {role: f"<{role}>" for role in roles}
+
+
+# For each kind: its trainer, its special tokens and its template.
+KINDS: dict[str, tuple[Callable[[Settings], Tokenizer], dict[str, str], tuple[str, ...]]] = {
+    "char": (_characters, _angled("unk", "pad", "bos", "eos", "mask"), ("$A",)),
+    "word": (_words, {"unk": "<unk>", "eos": "<eos>", "pad": "<eos>"}, ("$A", "eos")),
+    "bpe": (_byte_level_bpe, _angled("pad", "bos", "eos", "sep", "mask"), ("$A", "eos")),
+    "wordpiece": (
+        _wordpiece,
+        {role: f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")},
+        ("cls", "$A", "sep"),
+    ),
+    "unigram": (_unigram, _angled("pad", "eos", "unk", "mask"), ("$A", "eos")),
+}
