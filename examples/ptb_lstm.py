@@ -44,12 +44,15 @@ torch.manual_seed(0)
 tokenizer = htc.load_tokenizer("ptb")
 data = htc.apply(load_dataset("hf_textcorpora", "ptb", sample=QUICK), htc.Tokenize(tokenizer))
 model = LanguageModel(len(tokenizer)).to(DEVICE)
+optimizer = torch.optim.SGD(model.parameters(), lr=1)
 for epoch in range(1, EPOCHS + 1):
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.5 ** max(epoch - 4, 0))
     for loss, _ in model.losses(htc.BPTTBatches(data["train"], BATCH, STEPS)):
         optimizer.zero_grad()
         (loss / BATCH).backward()
         nn.utils.clip_grad_norm_(model.parameters(), 5)
         optimizer.step()
+    # As in the authors' code, the rate is halved at the end of each epoch after the 4th.
+    if epoch > 4:
+        optimizer.param_groups[0]["lr"] /= 2
     print(f"epoch {epoch}: validation perplexity {perplexity(model, data['validation']):.2f}", flush=True)
 print(f"test perplexity {perplexity(model, data['test']):.2f}")
