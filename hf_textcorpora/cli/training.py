@@ -111,7 +111,7 @@ def train(
     pack: Packing = False,
     validation: Validation = 0.02,
     steps: Annotated[int, typer.Option("--steps", "--max-steps", min=1)] = 1000,
-    batch_size: Annotated[int, typer.Option(min=1)] = 16,
+    batch_size: Annotated[int | None, typer.Option(min=1, help="By default 16, or 64 for translation.")] = None,
     learning_rate: float | None = None,
     save_every: Annotated[int, typer.Option(min=1, help="Steps between checkpoints.")] = 200,
     seed: int = 0,
@@ -126,6 +126,7 @@ def train(
     settings: Any = {"task": task, "max_length": max_length, "pack": pack, "validation": validation}
     job = htc.prepare(name, tokenizer=tokenizer or model, **settings, **loading)
     folder = out or Path(f"{name}-model")
+    batch_size = batch_size or (64 if job.task == "translation" else 16)
     schedule = training_run.Schedule(model, steps, batch_size, learning_rate, save_every, seed)
     if results := training_run.train(job, folder, schedule, resume=resume):
         print(f"On the {results['split']} split:")

@@ -34,10 +34,13 @@ def small_model(job: Job, width: int = 128) -> Any:
         config = transformers.ModernBertConfig(**common, **sizes, cls_token_id=specials.bos, sep_token_id=specials.end)
     else:
         stack = {"layers": LAYERS, "attention_heads": HEADS, "ffn_dim": 3 * width}
-        config = transformers.BartConfig(
+        # BART with its norms before each block. BART itself learns to ignore the source at our learning rate.
+        config = transformers.PegasusConfig(
             **common,
             **{f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in stack.items()},
             d_model=width,
+            scale_embedding=True,
+            dropout=0.0,
             decoder_start_token_id=specials.padding if specials.bos is None else specials.bos,
             forced_eos_token_id=specials.end,
         )
