@@ -123,6 +123,10 @@ class Ragged:
         """The row that holds each flat index."""
         return self.offsets.searchsorted(places, side="right") - 1
 
+    def rows_with(self, found: np.ndarray) -> np.ndarray:
+        """The rows in which a flat mask is set anywhere."""
+        return np.diff(found.nonzero()[0].searchsorted(self.offsets)).nonzero()[0]
+
     def first(self, default: int) -> np.ndarray:
         """Each row's first value, or `default` where the row is empty."""
         return self._edge(self.starts, default)

@@ -1,7 +1,9 @@
 """Arrow strings as NumPy bytes and code points, with no Python object a row."""
 
 import threading
+import unicodedata
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +48,14 @@ def is_blank(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
     if len(doubtful := ((first <= 32) | (first == 0xC2) | ((first >= 0xE1) & (first <= 0xE3))).nonzero()[0]):
         blank[doubtful] |= np.asarray(pc.utf8_is_space(texts.take(doubtful)))
     return blank
+
+
+def normalize_rows(texts: pa.Array, rows: np.ndarray, form: Any) -> pa.Array:
+    """With these rows, given in ascending order, in a Unicode normal form."""
+    chosen = np.zeros(len(texts), bool)
+    chosen[rows] = True
+    normalized = [unicodedata.normalize(form, text) for text in texts.take(rows).to_pylist()]
+    return pc.replace_with_mask(texts, pa.array(chosen), pa.array(normalized, pa.string()))
 
 
 def count_occurrences(data: np.ndarray, needle: bytes) -> int:

@@ -3,7 +3,7 @@
 import copy
 import pickle
 import unicodedata
-from functools import cache
+from functools import cache, partial
 
 import pyarrow as pa
 import pytest
@@ -107,15 +107,14 @@ def test_real_text(name, engines_at_once):
     assert data["input_ids"][:] == named(name)(texts, verbose=False)["input_ids"]
 
 
-@pytest.mark.parametrize("name", ["arabic", "en_word", "dialogs"])
+@pytest.mark.parametrize("name", ["arabic", "word", "dialogs"])
 def test_every_character_up_to_the_emoji(name, engines_at_once):
     characters = [chr(code) for code in range(0x1FB00) if not (0x3400 <= code < 0xA000 or 0xAC80 <= code < 0xF900)]
-    texts = [
-        f"a{each}1{each} ا{each}\u064e {unicodedata.normalize('NFD', each)}"[: 9 if name == "en_word" else None]
-        for each in characters
-    ]
-    texts = [text.replace("\u064e", "") for text in texts] if name == "en_word" else texts
-    check(htc.Tokenize(named(name)), named(name), texts)
+    texts = [f"a{each}1{each} ا{each}\u064e {unicodedata.normalize('NFD', each)}" for each in characters]
+    # Trained on this very text, so that a wrongly normalized word shows as another id.
+    own = partial(htc.train_tokenizer, Dataset.from_dict({"text": texts}), "word", split_punctuation=True)
+    oracle = own() if name == "word" else named(name)
+    check(htc.Tokenize(oracle), oracle, texts)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hf_textcorpora.strings import CharacterTable, code_points, strings_at
+from hf_textcorpora.strings import CharacterTable, code_points, normalize_rows, strings_at
 
 # In the order of their ids in the CATT models.
 LETTERS = "شؤءذإأاضعحصطىظبدفغهجكلمنةقرستثوخيزآئ"
@@ -41,11 +41,8 @@ BEFORE_NFKC, AFTER_NFKC = CharacterTable(_fate_before_nfkc), CharacterTable(_fat
 def clean(lines: pa.Array) -> pa.Array:
     codes = code_points(lines)
     fates = BEFORE_NFKC[codes.values]
-    if len(rows := np.unique(codes.rows_at((fates == NORMALIZE_FIRST).nonzero()[0]))):
-        chosen = np.zeros(len(lines), bool)
-        chosen[rows] = True
-        normalized = [unicodedata.normalize("NFKC", line) for line in lines.take(rows).to_pylist()]
-        codes = code_points(pc.replace_with_mask(lines, pa.array(chosen), pa.array(normalized, pa.string())))
+    if len(rows := codes.rows_with(fates == NORMALIZE_FIRST)):
+        codes = code_points(normalize_rows(lines, rows, "NFKC"))
         fates = AFTER_NFKC[codes.values]
     kept = codes.with_values(fates).filter(fates != DROP)
     letter = kept.values != SPACE

@@ -15,7 +15,7 @@ def unknown_spellings(encoder: Encoder, texts: pa.Array, ids: Ragged) -> Counter
     unknown = encoder.specials.unknown
 
     def holding(rows: Ragged) -> np.ndarray:
-        return np.unique(rows.rows_at((rows.values == unknown).nonzero()[0]))
+        return rows.rows_with(rows.values == unknown)
 
     words = pc.value_counts(pc.split_pattern(texts.take(holding(ids)), " ").flatten())
     words = words.take(holding(encoder.encode(words.field("values"))))

@@ -2,7 +2,6 @@
 
 import json
 import threading
-import unicodedata
 from itertools import count
 
 import numpy as np
@@ -12,6 +11,7 @@ from tokenizers import Tokenizer, pre_tokenizers
 from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import CharacterTable, decode, is_ascii, utf8_bytes
 from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, Parts
+from hf_textcorpora.tokenization.engines.normal_forms import is_recent
 
 # The patterns of Qwen 2 and Llama 3, which differ only in how they group digits. GPT-2's is built into `ByteLevel`.
 WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+"
@@ -22,12 +22,7 @@ KNOWN_SPLITS = [
 ]
 
 
-def _is_recent(character: str) -> int:
-    """The two libraries know different versions of Unicode, so they may class or order newer letters differently."""
-    return unicodedata.ucd_3_2_0.category(character) == "Cn" and unicodedata.category(character)[0] in "LMNC"
-
-
-RECENT = CharacterTable(_is_recent)
+RECENT = CharacterTable(is_recent)
 
 
 class ByteLevelEngine(Engine):
@@ -74,7 +69,7 @@ class ByteLevelEngine(Engine):
         ids = Ragged(layout.content.data.view(np.int32), layout.offsets.data)
         unsure = _rows_with_recent_characters(text)
         if self._first_extra is not None:
-            unsure = np.union1d(unsure, ids.rows_at((ids.values >= self._first_extra).nonzero()[0]))
+            unsure = np.union1d(unsure, ids.rows_with(ids.values >= self._first_extra))
         return ids, unsure
 
 

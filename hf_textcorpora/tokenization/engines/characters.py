@@ -59,7 +59,7 @@ class CharacterEngine(Engine):
         lowest = ids.values.min(initial=0)
         if lowest >= 0:
             return ids, NO_ROWS
-        unsure = NO_ROWS if lowest == DELETED else np.unique(ids.rows_at((ids.values == UNSURE).nonzero()[0]))
+        unsure = NO_ROWS if lowest == DELETED else ids.rows_with(ids.values == UNSURE)
         if lowest == REFUSED:
             places = (ids.values == REFUSED).nonzero()[0]
             if len(places := places[~np.isin(ids.rows_at(places), unsure)]):

@@ -4,6 +4,11 @@ import unicodedata
 from functools import cache
 
 
+def is_recent(character: str) -> bool:
+    """Libraries know different versions of Unicode, so they may class or order newer letters and marks differently."""
+    return unicodedata.ucd_3_2_0.category(character) == "Cn" and unicodedata.category(character)[0] in "LMNC"
+
+
 def stands_alone(character: str) -> bool:
     """No normal form joins it to the character before or moves it past one."""
     first = unicodedata.normalize("NFKD", character)[0]

@@ -4,16 +4,21 @@ Each byte gets the class of its character, and a word is a run of one class. A w
 one integer and found in a hash table. The few others go through Arrow's `index_in`.
 """
 
+import unicodedata
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import CharacterTable, decode, is_ascii, strings_at, utf8_bytes
+from hf_textcorpora.strings import CharacterTable, decode, is_ascii, normalize_rows, strings_at, utf8_bytes
 from hf_textcorpora.tokenization.engines.engine import NO_ROWS, UNICODE_FORMS, Engine, Parts
-from hf_textcorpora.tokenization.engines.normal_forms import stands_alone
+from hf_textcorpora.tokenization.engines.normal_forms import is_recent, stands_alone
 
-SPACE, WORD, PUNCTUATION, UNSURE = range(4)
+SPACE, WORD, PUNCTUATION = range(3)
+# Added to the class of a character that a normal form may change, and in place of it where we cannot say how.
+MAY_CHANGE, UNSURE = 4, 8
 # By length. A longer word gets the key 0, which no slot holds.
 KEY_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)] + [0], np.uint64)
 EMPTY_SLOT = np.iinfo(np.uint64).max
@@ -22,10 +27,11 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 class WordEngine(Engine):
     name = "word lookup"
-    worthwhile_from = 16 << 10
+    worthwhile_from = 128 << 10
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
+        self._form: Any = next(iter(parts.normalizer_types), None)
         self._classes = CharacterTable(self._class_of)
         self._ascii_classes = bytes(self._classes[np.arange(128, dtype=np.uint8)].tolist()) + bytes(128)
         model = parts.backend.model
@@ -54,17 +60,23 @@ class WordEngine(Engine):
         return (
             parts.model == "WordLevel"
             and parts.pre_tokenizer_types in (["WhitespaceSplit"], ["Whitespace"])
-            and set(parts.normalizer_types) <= UNICODE_FORMS
+            and parts.normalizer_types in ([], *([form] for form in UNICODE_FORMS))
         )
 
     def _class_of(self, character: str) -> int:
-        # A zero byte would vanish in a key.
-        if character == "\0" or self.parts.normalize(character) != character:
-            return UNSURE
-        if self.parts.normalizers and not stands_alone(character):
-            return UNSURE
         pieces = self.parts.backend.pre_tokenizer.pre_tokenize_str(f"a{character}a")
-        return {1: WORD, 2: SPACE, 3: PUNCTUATION}[len(pieces)]
+        kind = {1: WORD, 2: SPACE, 3: PUNCTUATION}[len(pieces)]
+        # A zero byte would vanish in a key.
+        if character == "\0":
+            return UNSURE
+        if self._form is None:
+            return kind
+        normalized = self.parts.normalize(character)
+        if normalized != unicodedata.normalize(self._form, character):
+            return UNSURE
+        if normalized == character and stands_alone(character):
+            return kind
+        return UNSURE if is_recent(character) else kind | MAY_CHANGE
 
     def _slots(self, keys: np.ndarray) -> np.ndarray:
         return ((keys * GOLDEN) >> self._shift).view(np.int64)
@@ -78,13 +90,22 @@ class WordEngine(Engine):
             classes[high] = self._classes[codes].astype(np.uint8).repeat(sizes)
         return classes
 
-    def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
+    def _normalized(self, texts: pa.Array) -> tuple[Ragged, np.ndarray, np.ndarray]:
+        """The text's bytes after the normalizer, the class of each, and the rows that we are unsure of."""
         text = utf8_bytes(texts)
+        classes = self._byte_classes(text.values)
+        if classes.max(initial=SPACE) < MAY_CHANGE:
+            return text, classes, NO_ROWS
+        unsure = text.rows_with(classes == UNSURE)
+        if len(rows := text.rows_with(classes & MAY_CHANGE > 0)):
+            text = utf8_bytes(normalize_rows(texts, rows, self._form))
+            classes = self._byte_classes(text.values)
+            unsure = np.union1d(unsure, text.rows_with(classes == UNSURE))
+        return text, classes & ~np.uint8(MAY_CHANGE), unsure
+
+    def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
+        text, classes, unsure = self._normalized(texts)
         data = text.values
-        classes = self._byte_classes(data)
-        unsure = NO_ROWS
-        if classes.max(initial=SPACE) == UNSURE:
-            unsure = np.unique(text.rows_at((classes == UNSURE).nonzero()[0]))
         boundary = np.empty(len(data) + 1, bool)
         np.not_equal(classes[1:], classes[:-1], out=boundary[1:-1])
         boundary[text.offsets] = True
