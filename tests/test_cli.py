@@ -25,7 +25,7 @@ def test_an_error_is_one_line(write):
     path = write("a.csv", "post,response\nx\n")
     assert cli("show", "dialogs", "--data-files", path, fails=True).splitlines() == [
         f"Error: {path}, line 2: there is no 'response' cell (1 of 2 cells, split at ','). "
-        'Fix it, or pass on_error="skip" to skip such records.'
+        'Fix it, or pass on_error="skip" to skip such records. Here, see --on-error.'
     ]
 
 

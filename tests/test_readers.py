@@ -122,6 +122,7 @@ def test_an_empty_side_is_skipped_and_counted(write, caplog):
     ("name", "content", "message"),
     [
         ("a.csv", "question,answer\nq,r\n", "found 'question', 'answer'.*columns="),
+        ("a.csv", "Chats, week 3\nquestion;answer\nq;r\n", "line 2: .* found 'question', 'answer'"),
         ("a.tsv", "Question\tAnswer\nq\tr\n", "found 'Question', 'Answer'.*columns="),
         ("a.jsonl", '{"question": "q", "answer": "r"}\n', "found 'question', 'answer'.*columns="),
         ("a.csv", "post,response,Post\nq,r,s\n", "'post' twice"),

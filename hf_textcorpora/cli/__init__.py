@@ -6,6 +6,7 @@ import sys
 import typer
 
 from hf_textcorpora.cli import corpora, publishing, training
+from hf_textcorpora.cli.loading_options import OPTIONS
 from hf_textcorpora.strings import printable
 
 app = typer.Typer(
@@ -25,4 +26,10 @@ def main() -> None:
     try:
         app()
     except (ValueError, OSError, ImportError) as error:
-        sys.exit(f"Error: {printable(' '.join(str(error).splitlines()))}")
+        sys.exit(f"Error: {printable(' '.join(str(error).splitlines()))}{_flags_named(str(error))}")
+
+
+def _flags_named(message: str) -> str:
+    """Messages name the keywords of the Python interface."""
+    names = [name for name in (*OPTIONS, "tokenizer", "max_length", "validation") if f" {name}=" in message]
+    return f" Here, see {' and '.join('--' + name.replace('_', '-') for name in names)}." if names else ""

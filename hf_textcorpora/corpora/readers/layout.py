@@ -6,6 +6,7 @@ TSV has one record a line and no quoting, unless a spreadsheet plainly wrote it.
 import csv
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from hf_textcorpora.corpora.errors import CorpusError
@@ -56,12 +57,10 @@ def _names_and_separator(request: Request, block: Block) -> Layout:
     head = {number: lines[number].as_py().rstrip("\r\n") for number in filled}
     separators = ",;\t|" if request.file.format == "csv" else "\t,;|"
     theirs = {name: request.their_name(name) for name in request.names}
-    first = next(iter(head.values()), "")
-    separator = max(separators, key=lambda candidate: len(_cells(first, candidate)))
     if all(isinstance(theirs[name], int) for name in request.shape.required):
+        separator, _, cells = _likeliest_table(head, separators)
         places = {name: place for name, place in theirs.items() if isinstance(place, int)}
-        separator = "\t" if "\t" in first else separator
-        return Layout(separator, places, max(len(_cells(first, separator)), max(places.values()) + 1), 0)
+        return Layout(separator, places, max(len(cells), max(places.values()) + 1), 0)
     for number, line in head.items():
         if layout := _header(request, line, number, separators):
             request.tally.add("lines above the header left out", filled.index(number))
@@ -69,10 +68,18 @@ def _names_and_separator(request: Request, block: Block) -> Layout:
     if layout := _headerless(request, head):
         return layout
     by_place = json.dumps({name: place for place, name in enumerate(request.shape.required)})
+    _, number, cells = _likeliest_table(head, separators)
     raise CorpusError(
-        f"{request.where(block.first_line + next(iter(head), 0))}: in the header, "
-        f"{request.lacking(_cells(first, separator))}, and a file with no header takes columns={by_place}."
+        f"{request.where(block.first_line + number)}: in the header, {request.lacking(cells)}, "
+        f"and a file with no header takes columns={by_place}."
     )
+
+
+def _likeliest_table(head: dict[int, str], separators: str) -> tuple[str, int, list[str]]:
+    """The separator that gives the most lines one width, and the first such line with its cells."""
+    rows = [(separator, number, _cells(line, separator)) for separator in separators for number, line in head.items()]
+    agreeing = Counter((separator, len(cells)) for separator, _, cells in rows if len(cells) > 1)
+    return max(rows, key=lambda row: agreeing[row[0], len(row[2])], default=(separators[0], 0, []))
 
 
 def _header(request: Request, line: str, number: int, separators: str) -> Layout | None:
