@@ -14,7 +14,7 @@ from support import NAMES, SAMPLE_AND_REAL, QuietHandler, cli, load, python, ser
 import hf_textcorpora as htc
 
 READ_WITHOUT_US = """
-import hashlib, json, sys
+import json, os, sys
 import datasets, transformers
 folder, found = sys.argv[1], {}
 for name in datasets.get_dataset_config_names(folder):
@@ -30,7 +30,9 @@ for name in datasets.get_dataset_config_names(folder):
     if not name.endswith("_tokenized"):
         found[name]["ids"] = len(transformers.AutoTokenizer.from_pretrained(folder, subfolder=f"tokenizers/{name}"))
 assert "hf_textcorpora" not in sys.modules
-print(json.dumps(found))
+print(json.dumps(found), flush=True)
+# After streaming Parquet, stock `datasets` sometimes aborts while the interpreter shuts down.
+os._exit(0)
 """
 
 

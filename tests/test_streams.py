@@ -14,7 +14,7 @@ import torch
 from datasets import Dataset, IterableDataset
 from datasets.distributed import split_dataset_by_node
 from safetensors.torch import load_file
-from support import ROOT, arguments, column, letters, lists, load, tiny_model
+from support import ROOT, arguments, column, letters, lists, load, python, tiny_model
 
 import hf_textcorpora as htc
 
@@ -155,6 +155,18 @@ def test_the_queue_is_bounded_and_leaves_no_thread(numbered):
         break
     assert len(made) <= 6
     assert set(threading.enumerate()) <= before
+
+
+def test_a_program_may_end_in_the_middle_of_a_loop(write):
+    code = """
+import atexit, sys, threading
+atexit.register(lambda: print(threading.active_count()))
+import datasets, hf_textcorpora as htc
+stream = datasets.load_dataset("hf_textcorpora", "ptb", data_files=sys.argv[1], streaming=True, split="train")
+batches = iter(htc.StreamBatches(htc.apply(stream, htc.Tokenize(None)), len, 8, epochs=None, prefetch=10**6))
+next(batches)
+"""
+    assert python(code, write("a.txt", "1 2 3\n" * 1_000_000)) == "1"
 
 
 def test_a_slow_reader_does_not_end_the_epoch_and_its_error_arrives(write):

@@ -1,5 +1,6 @@
 """An iterator that is filled by a thread of its own."""
 
+import atexit
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -26,7 +27,17 @@ def in_background(items: Generator[Item, None, None], ahead: int) -> Iterator[It
             queue.put((None, error))
 
     thread = threading.Thread(target=fill, name="hf_textcorpora prefetch", daemon=True)
+
+    def halt() -> None:
+        stop.set()
+        while thread.is_alive():
+            with suppress(Empty):
+                queue.get_nowait()
+            thread.join(0.001)
+
     thread.start()
+    # A thread that is still inside Arrow when the interpreter shuts down aborts the process.
+    atexit.register(halt)
     try:
         while True:
             item, error = queue.get()
@@ -36,9 +47,5 @@ def in_background(items: Generator[Item, None, None], ahead: int) -> Iterator[It
                 raise error
             yield item
     finally:
-        stop.set()
-        # While the interpreter exits, the thread is frozen and would never answer.
-        while thread.is_alive() and threading.main_thread().is_alive():
-            with suppress(Empty):
-                queue.get_nowait()
-            thread.join(0.001)
+        atexit.unregister(halt)
+        halt()
