@@ -123,9 +123,14 @@ class Ragged:
         """The row that holds each flat index."""
         return self.offsets.searchsorted(places, side="right") - 1
 
+    def count_by_row(self, places: np.ndarray) -> np.ndarray:
+        """How many of these ascending flat indices lie in each row."""
+        bounds = places.searchsorted(self.offsets)
+        return bounds[1:] - bounds[:-1]
+
     def rows_with(self, found: np.ndarray) -> np.ndarray:
         """The rows in which a flat mask is set anywhere."""
-        return np.diff(found.nonzero()[0].searchsorted(self.offsets)).nonzero()[0]
+        return self.count_by_row(found.nonzero()[0]).nonzero()[0]
 
     def first(self, default: int) -> np.ndarray:
         """Each row's first value, or `default` where the row is empty."""
@@ -170,6 +175,11 @@ class Ragged:
 
     def take(self, rows: np.ndarray) -> "Ragged":
         return Ragged.from_cells(self.to_cells().take(rows), self.values.dtype)
+
+    def replace_rows(self, rows: np.ndarray, new: "Ragged") -> "Ragged":
+        order = np.arange(len(self))
+        order[rows] = len(self) + np.arange(len(rows))
+        return Ragged.concatenate([self, new]).take(order)
 
     def to_cells(self) -> pa.Array:
         values = np.ascontiguousarray(self.values)

@@ -53,7 +53,7 @@ class Masking:
             word = self.words.word_starts(ids).cumsum().take(places)
             opens = np.diff(word, prepend=-1) > 0
             targets = places[self._choose(places[opens], ids, random)[opens.cumsum() - 1]]
-        bits = random.bits(_count_by_row(targets, ids))
+        bits = random.bits(ids.count_by_row(targets))
         fate, originals = bits >> HALF, ids.values.take(targets)
         others = self.replacements.take(bits.astype(np.uint32) % len(self.replacements))
         masked, labels = ids.values.copy(), np.full_like(ids.values, IGNORED)
@@ -64,14 +64,9 @@ class Masking:
         return ids.with_values(masked), ids.with_values(labels)
 
     def _choose(self, places: np.ndarray, ids: Ragged, random: RowRandom) -> np.ndarray:
-        counts = _count_by_row(places, ids)
+        counts = ids.count_by_row(places)
         wanted = (counts * self.probability + random.shares()).astype(np.int64)
         return random.choose(np.minimum(np.maximum(wanted, 1), counts), counts)
-
-
-def _count_by_row(places: np.ndarray, ids: Ragged) -> np.ndarray:
-    bounds = places.searchsorted(ids.offsets)
-    return bounds[1:] - bounds[:-1]
 
 
 def refuse_packed(columns: dict[str, Ragged], who: str) -> None:

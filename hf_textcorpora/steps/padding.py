@@ -14,7 +14,7 @@ class Layout:
     """Where rows of these lengths lie in a matrix of `width` columns."""
 
     def __init__(self, lengths: np.ndarray, width: int, side: str = "right") -> None:
-        self.lengths, self.side = lengths, side
+        self.side = side
         self.shape = (len(lengths), width)
         columns = np.arange(width) if side == "right" else np.arange(width - 1, -1, -1)
         self.real = columns < lengths[:, None]

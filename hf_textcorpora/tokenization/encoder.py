@@ -14,7 +14,7 @@ from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import count_occurrences, utf8_bytes
 from hf_textcorpora.tokenization.engines.byte_level import ByteLevelEngine
 from hf_textcorpora.tokenization.engines.characters import CharacterEngine
-from hf_textcorpora.tokenization.engines.engine import Engine, Parts
+from hf_textcorpora.tokenization.engines.engine import Engine, Parts, bare_backend
 from hf_textcorpora.tokenization.engines.general import GeneralEngine
 from hf_textcorpora.tokenization.engines.pieces import PieceEngine
 from hf_textcorpora.tokenization.engines.words import WordEngine
@@ -92,9 +92,7 @@ class Encoder:
             unsure = np.union1d(unsure, avoided.nonzero()[0])
         if not len(unsure):
             return ids
-        order = np.arange(len(texts))
-        order[unsure] = len(texts) + np.arange(len(unsure))
-        return Ragged.concatenate([ids, self._encode(texts.take(unsure), later)]).take(order)
+        return ids.replace_rows(unsure, self._encode(texts.take(unsure), later))
 
     def count_unknown(self, texts: pa.Array, ids: Ragged) -> int:
         """Unknown tokens, less those that the text spells out itself, as Penn Treebank does."""
@@ -112,8 +110,7 @@ def _own_backend(theirs: Tokenizer) -> Tokenizer:
 
     Ours shares the model, which is the costly part.
     """
-    ours, added = Tokenizer(theirs.model), theirs.get_added_tokens_decoder()
-    ours.normalizer, ours.pre_tokenizer = theirs.normalizer, theirs.pre_tokenizer
+    ours, added = bare_backend(theirs), theirs.get_added_tokens_decoder()
     ours.add_tokens([added[number] for number in sorted(added)])
     if ours.get_added_tokens_decoder() != added:
         ours = Tokenizer.from_str(theirs.to_str())

@@ -6,11 +6,11 @@ from itertools import count
 
 import numpy as np
 import pyarrow as pa
-from tokenizers import Tokenizer, pre_tokenizers
+from tokenizers import pre_tokenizers
 
 from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import CharacterTable, decode, is_ascii, utf8_bytes
-from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, Parts
+from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, Parts, bare_backend
 from hf_textcorpora.tokenization.engines.normal_forms import is_recent
 
 # The patterns of Qwen 2 and Llama 3, which differ only in how they group digits. GPT-2's is built into `ByteLevel`.
@@ -34,8 +34,7 @@ class ByteLevelEngine(Engine):
 
         super().__init__(parts)
         # Without the added tokens, which gigatoken would match even where the tokenizer is told not to.
-        bare = Tokenizer(parts.backend.model)
-        bare.normalizer, bare.pre_tokenizer = parts.backend.normalizer, parts.backend.pre_tokenizer
+        bare = bare_backend(parts.backend)
         description = bare.to_str()
         # gigatoken needs a token for every byte. Rows that come to use one of these extra ids are not trusted.
         self._first_extra: int | None = None

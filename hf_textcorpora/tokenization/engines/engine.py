@@ -63,6 +63,13 @@ class Parts:
         return str(self.backend.normalizer.normalize_str(text)) if self.normalizers else text
 
 
+def bare_backend(backend: Tokenizer) -> Tokenizer:
+    """One that shares this model, normalizer and pre-tokenizer, and has nothing else."""
+    bare = Tokenizer(backend.model)
+    bare.normalizer, bare.pre_tokenizer = backend.normalizer, backend.pre_tokenizer
+    return bare
+
+
 def _stages(component: Any, key: str) -> list[dict[str, Any]]:
     def flatten(stage: dict[str, Any]) -> list[dict[str, Any]]:
         return [leaf for inner in stage[key] for leaf in flatten(inner)] if stage["type"] == "Sequence" else [stage]

@@ -86,9 +86,7 @@ class PieceEngine(Engine):
         short = (utf8_bytes(pieces).lengths <= CACHED_PIECE_BYTES).nonzero()[0]
         remembered = fresh.to_cells().take(short).to_pylist()
         self._cache.update(zip(map(keys.__getitem__, missing[short].tolist()), remembered, strict=True))
-        order = np.arange(len(keys))
-        order[missing] = len(keys) + np.arange(len(missing))
-        return Ragged.concatenate([Ragged.from_cells(cached, np.int32), fresh]).take(order)
+        return Ragged.from_cells(cached, np.int32).replace_rows(missing, fresh)
 
     def _encode_each(self, pieces: list[str]) -> Ragged:
         inputs = [pieces[start : start + PIECES_AN_INPUT] for start in range(0, len(pieces), PIECES_AN_INPUT)]
