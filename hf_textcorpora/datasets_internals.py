@@ -3,6 +3,7 @@
 `tests/test_datasets_internals.py` fails when one of them moves.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -35,6 +36,11 @@ def rekey_cache(builder: DatasetBuilder, key: str) -> None:
     """Point a builder at the cache folder for `key`, which was not known when it was made."""
     builder.hash = key
     builder._cache_dir = builder._output_dir = builder._build_cache_dir()
+
+
+def leave_unpatched(module_name: str) -> None:
+    """`datasets` would patch a builder's module to open remote files, and import SciPy for that if it is there."""
+    sys.modules[module_name]._patched_for_streaming = True  # type: ignore[attr-defined]
 
 
 def downloads_folder(builder: DatasetBuilder) -> str:

@@ -5,6 +5,7 @@ from datasets import Dataset
 from support import load
 
 from hf_textcorpora import datasets_internals as internals
+from hf_textcorpora.corpora import builder as builder_module
 
 
 def test_fingerprint_and_cache_path():
@@ -28,6 +29,11 @@ def test_builder_folders(tmp_path):
     internals.rekey_cache(builder, "abc")
     builder.download_and_prepare()
     assert "/abc/" in builder.as_dataset("train").cache_files[0]["filename"]
+
+
+def test_the_builder_is_not_patched():
+    datasets.load_dataset_builder("hf_textcorpora", "ptb", sample=True)
+    assert not hasattr(builder_module, "open")
 
 
 def test_stream_tables_and_shards():

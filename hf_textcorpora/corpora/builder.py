@@ -1,7 +1,4 @@
-"""The `datasets` builder: finds a family's files, keys the cache, and hands the family's tables to the writer.
-
-`datasets` patches `open` and `os.path` in a builder's module, so all file access lives elsewhere.
-"""
+"""The `datasets` builder: finds a family's files, keys the cache, and hands the family's tables to the writer."""
 
 import inspect
 from collections.abc import Iterator
@@ -18,13 +15,14 @@ from hf_textcorpora.corpora.errors import CorpusError, WiderLabels
 from hf_textcorpora.corpora.families import FAMILIES, family_named
 from hf_textcorpora.corpora.family import Files
 from hf_textcorpora.corpora.own_files import OwnFiles, downloaded, find_files
-from hf_textcorpora.datasets_internals import downloads_folder, rekey_cache
+from hf_textcorpora.datasets_internals import downloads_folder, leave_unpatched, rekey_cache
 from hf_textcorpora.installation import code_version
 from hf_textcorpora.parallel import ordered_map
 from hf_textcorpora.tables import BATCH_BYTES, rebatch
 from hf_textcorpora.tally import Tally
 
 BUILDER_ARGUMENTS = set(inspect.signature(ArrowBasedBuilder.__init__).parameters)
+leave_unpatched(__name__)
 
 
 class TextCorpora(ArrowBasedBuilder):
