@@ -1,14 +1,11 @@
 """Arrow strings as NumPy bytes and code points, with no Python object a row."""
 
 import threading
-import unicodedata
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
 from hf_textcorpora.ragged import Ragged, whole
 
@@ -50,12 +47,11 @@ def is_blank(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return blank
 
 
-def normalize_rows(texts: pa.Array, rows: np.ndarray, form: Any) -> pa.Array:
+def normalize_rows(texts: pa.Array, rows: np.ndarray, form: str) -> pa.Array:
     """With these rows, given in ascending order, in a Unicode normal form."""
     chosen = np.zeros(len(texts), bool)
     chosen[rows] = True
-    normalized = [unicodedata.normalize(form, text) for text in texts.take(rows).to_pylist()]
-    return pc.replace_with_mask(texts, pa.array(chosen), pa.array(normalized, pa.string()))
+    return pc.replace_with_mask(texts, pa.array(chosen), pc.utf8_normalize(texts.take(rows), form))
 
 
 def count_occurrences(data: np.ndarray, needle: bytes) -> int:
@@ -63,12 +59,6 @@ def count_occurrences(data: np.ndarray, needle: bytes) -> int:
     for shift, byte in enumerate(needle[1:], 1):
         places = places[data.take(places + shift) == byte]
     return len(places)
-
-
-def stable_hashes(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """64 bits a cell, the same on every machine and in every release."""
-    cells = texts.cast(pa.large_binary()).to_pylist()
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, cells), np.uint64, len(cells))
 
 
 def printable(text: str) -> str:

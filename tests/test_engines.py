@@ -1,6 +1,7 @@
 """Every engine against its oracle, `tokenizer(texts)["input_ids"]`."""
 
 import copy
+import json
 import pickle
 import unicodedata
 from functools import cache, partial
@@ -11,7 +12,8 @@ from datasets import Dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import BERT, GPT2, NAMES, ROBERTA, T5, load, python, tokenizer
-from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+from transformers import LlamaTokenizer, PreTrainedTokenizerFast
 
 import hf_textcorpora as htc
 from hf_textcorpora.tokenization.engines.byte_level import KNOWN_SPLITS
@@ -21,7 +23,7 @@ ENGINE = {
     **dict.fromkeys(["ptb", "en_word", "fr_word"], "word lookup"),
     **dict.fromkeys(["en_fr", "dialogs", GPT2, ROBERTA, "HuggingFaceTB/SmolLM2-135M-Instruct"], "gigatoken"),
     **dict.fromkeys([BERT, "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"], "piece cache"),
-    **dict.fromkeys([T5, "FacebookAI/xlm-roberta-base", "wordpiece", "unigram"], "piece cache"),
+    **dict.fromkeys([T5, "FacebookAI/xlm-roberta-base", "wordpiece", "unigram", "llama"], "piece cache"),
 }
 FRAGMENTS = [
     *" \t\n\r\x0b\x1c\x85\xa0\u2009\u2028\u202f\u3000\u200b\u200d\ufeff\0\x01\x04\ufffd▁",
@@ -29,7 +31,19 @@ FRAGMENTS = [
     *"😀𝔘\U00020000\U000323b0紅樓䷀。اأبé_-.,'<[1",
     *["  ", "\r\n", "the", "The", " the", "e", "'s", "don't", "2024", "international", "a" * 120, "ab" * 400],
     *["<eos>", "<unk>", "<mask>", " <mask> ", "[MASK]", "[UNK]", "<MASK>", "</s>", "<|endoftext|>", "<extra_id_0>"],
-    *["<|im_start|>", "foo", "FOO", "new york", "\u212aelvin"],
+    *[
+        "<|im_start|>",
+        "foo",
+        "FOO",
+        "new york",
+        "\u212aelvin",
+        "    ",
+        "<|im",
+        "start|>x",
+        "\x01 \x02",
+        "nineteen",
+        "nineteenth",
+    ],
 ]
 TEXTS = st.lists(
     st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=12).map("".join), min_size=1, max_size=30
@@ -37,6 +51,7 @@ TEXTS = st.lists(
 ADDED = {
     "plain": ["foo", "<|im_start|>"],
     "spaced": ["new york", "é", "Kelvin", "紅樓"],
+    "overlapping": ["   ", "  ", "<|im", AddedToken("start|>x", normalized=False), AddedToken("e", normalized=False)],
     "stripping": [AddedToken("foo", lstrip=True, rstrip=True, normalized=False), AddedToken("the", single_word=True)],
 }
 
@@ -45,7 +60,19 @@ ADDED = {
 def named(name):
     if name in ("wordpiece", "unigram"):
         return htc.train_tokenizer(load("novels", sample=True, split="train"), name, vocab_size=900)
-    return tokenizer(name)
+    return like_llama_2() if name == "llama" else tokenizer(name)
+
+
+def like_llama_2(*extra_merges, byte_tokens=256):
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.Metaspace()
+    specials = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(byte_tokens))]
+    lines = load("ptb", sample=True, split="train")["text"]
+    backend.train_from_iterator(lines, trainers.BpeTrainer(vocab_size=600, special_tokens=specials))
+    model = json.loads(backend.to_str())["model"]
+    merges = [*extra_merges, ("▁", "▁"), ("▁▁", "▁▁"), *map(tuple, model["merges"])]
+    tokens = dict.fromkeys([*model["vocab"], *map("".join, merges)])
+    return LlamaTokenizer({token: number for number, token in enumerate(tokens)}, merges)
 
 
 def split_at(pattern):
@@ -121,6 +148,9 @@ def test_every_character_up_to_the_emoji(name, engines_at_once):
     ("name", "part", "value", "engine"),
     [
         ("ptb", "normalizer", normalizers.Lowercase(), "piece cache"),
+        ("ptb", "pre_tokenizer", pre_tokenizers.BertPreTokenizer(), "word lookup"),
+        ("llama", "pre_tokenizer", pre_tokenizers.Metaspace(split=False), "piece cache"),
+        ("llama", "pre_tokenizer", pre_tokenizers.Metaspace(prepend_scheme="never", split=False), "piece cache"),
         ("ptb", "normalizer", normalizers.Replace("e t", "_"), "tokenizers"),
         (
             "novels",
@@ -143,6 +173,39 @@ def test_the_engine_follows_the_parts(name, part, value, engine, engines_at_once
     step = htc.Tokenize(changed)
     assert f"engine='{engine}'" in repr(step)
     check_on_odd_text(changed, step, 20)
+
+
+def test_tokens_that_reach_across_a_space_rule_the_piece_cache_out():
+    for oracle in (like_llama_2(("e", "▁")), like_llama_2(byte_tokens=128)):
+        step = htc.Tokenize(oracle)
+        assert "engine='tokenizers'" in repr(step)
+        check(step, oracle, ["the cat", "a 紅 b"])
+
+
+def test_added_tokens_after_nfc(engines_at_once):
+    """As for Qwen 2 and GPT-NeoX."""
+    changed = copy.deepcopy(named(GPT2))
+    changed.backend_tokenizer.normalizer = normalizers.NFC()
+    changed.add_tokens(["  ", "   ", "foo", AddedToken("<|im_start|>", normalized=False)])
+    step = htc.Tokenize(changed)
+    assert "engine='gigatoken'" in repr(step)
+    check_on_odd_text(changed, step, 40)
+    check(step, changed, ["foo\u0301", "<|im_start|>\u0338", "  \u0301", "e<|im_start|>\u0301"])
+
+
+@pytest.mark.parametrize("splitter", [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+def test_a_vocabulary_with_gaps_and_shared_ids(splitter, engines_at_once):
+    backend = Tokenizer(models.WordLevel({"<unk>": 0, "a": 5, "▁a": 5, "b": 7, "▁b": 7}, "<unk>"))
+    backend.pre_tokenizer = splitter
+    oracle = PreTrainedTokenizerFast(tokenizer_object=backend)
+    check(htc.Tokenize(oracle), oracle, ["a b c", "b a"])
+
+
+def test_threads_give_the_same_ids(small_blocks, engines_at_once):
+    data = load("dialogs", sample=True, split="train")
+    for name in ("dialogs", "en_word", BERT):
+        ids = htc.apply(Dataset.from_dict({"text": data["post"][:] * 20}), htc.Tokenize(named(name)), num_proc=8)
+        assert ids["input_ids"][:] == named(name)(data["post"][:])["input_ids"] * 20
 
 
 def test_an_earlier_truncating_call_and_pickling_change_nothing():

@@ -10,6 +10,7 @@ from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT, applied, column, load, tokenizer
+from tokenizers import Tokenizer, pre_tokenizers, trainers
 from transformers import AutoTokenizer
 
 import hf_textcorpora as htc
@@ -145,6 +146,27 @@ def test_t2_holds_on_real_text(kind):
     data, columns = load("en_fr", split="test"), ["translation.en", "translation.fr"]
     runs = [htc.train_tokenizer(data, kind, columns=columns, vocab_size=2000) for _ in range(4)]
     assert len({run.backend_tokenizer.to_str() for run in runs}) == 1
+
+
+@pytest.mark.parametrize("kind", ["word", "bpe", "wordpiece"])
+@given(lines=st.lists(st.text("ab1 \t\n\0\xa0'.é\u0301\u0651\u064eا紅。\U00011f41😀", min_size=1), min_size=1))
+def test_training_counts_the_words_that_tokenizers_counts(kind, lines):
+    ours = trained(lines, kind).backend_tokenizer
+    words = [
+        word for line in lines for word, _ in ours.pre_tokenizer.pre_tokenize_str(ours.normalizer.normalize_str(line))
+    ]
+    if kind == "word":
+        assert sorted(ours.get_vocab().keys() - {"<unk>", "<eos>"}, key=ours.token_to_id) == list(dict.fromkeys(words))
+        return
+    stock = Tokenizer.from_str(ours.to_str())
+    specials = [token.content for token in ours.get_added_tokens_decoder().values()]
+    if kind == "bpe":
+        trainer = trainers.BpeTrainer(special_tokens=specials, initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
+    else:
+        inner = sorted({f"##{character}" for word in words for character in word[1:]})
+        trainer = trainers.WordPieceTrainer(special_tokens=specials + inner)
+    stock.train_from_iterator(lines, trainer)
+    assert ours.get_vocab() == stock.get_vocab()
 
 
 def test_t3_a_character_tokenizer_is_lossless():

@@ -7,7 +7,7 @@ from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 from hf_textcorpora.arguments import check_count
-from hf_textcorpora.steps.randomness import salt_of
+from hf_textcorpora.hashing import salt_of
 
 UNSET = -1
 

@@ -20,7 +20,8 @@ from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.shards import Shards
 from hf_textcorpora.batching.tensors import check_tensor_kind, with_tensor_kind
 from hf_textcorpora.datasets_internals import undistributed
-from hf_textcorpora.steps.randomness import permutation, salt_of
+from hf_textcorpora.hashing import salt_of
+from hf_textcorpora.steps.randomness import permutation
 from hf_textcorpora.steps.row_batch import RowBatch
 from hf_textcorpora.tally import logger
 

@@ -12,7 +12,7 @@ from datasets import Features, Value
 from hf_textcorpora.corpora.files import InputFile
 from hf_textcorpora.corpora.options import Options
 from hf_textcorpora.corpora.sources import Source
-from hf_textcorpora.strings import stable_hashes
+from hf_textcorpora.hashing import stable_hashes
 from hf_textcorpora.tally import Tally
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset
 
+from hf_textcorpora.hashing import stable_hashes
 from hf_textcorpora.steps.apply import apply
 from hf_textcorpora.steps.step import Step
-from hf_textcorpora.strings import stable_hashes
 from hf_textcorpora.tables import tables_of, text_at
 from hf_textcorpora.tally import Tally, logger
 

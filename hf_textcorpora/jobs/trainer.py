@@ -16,9 +16,9 @@ from transformers.trainer_callback import ExportableState
 from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.sampler import LengthGroupedOrder, row_lengths
 from hf_textcorpora.batching.streams import StreamBatches
+from hf_textcorpora.hashing import salt_of
 from hf_textcorpora.jobs.scoring import evaluation_batches, row_scores
 from hf_textcorpora.steps.padding import IGNORED
-from hf_textcorpora.steps.randomness import salt_of
 
 
 class JobTrainer(Trainer):

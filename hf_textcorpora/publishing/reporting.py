@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hf_textcorpora.hashing import GOLDEN, stable_hashes
 from hf_textcorpora.parallel import ordered_map
-from hf_textcorpora.steps.randomness import GOLDEN
 from hf_textcorpora.steps.step import placed_in_split
 from hf_textcorpora.steps.tokenizing import encode_column
-from hf_textcorpora.strings import stable_hashes
 from hf_textcorpora.tables import is_string, tables_of, text_at
 from hf_textcorpora.tokenization.encoder import Encoder
 from hf_textcorpora.tokenization.loading import load_tokenizer

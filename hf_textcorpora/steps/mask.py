@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hf_textcorpora.hashing import salt_of
 from hf_textcorpora.steps.masking import Masking
 from hf_textcorpora.steps.padding import IGNORED
-from hf_textcorpora.steps.randomness import salt_of
 from hf_textcorpora.steps.step import Change, Context, Step
 from hf_textcorpora.steps.token_columns import token_columns
 

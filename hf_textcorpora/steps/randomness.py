@@ -5,17 +5,13 @@ from itertools import pairwise
 import numpy as np
 import xxhash
 
+from hf_textcorpora.hashing import GOLDEN
 from hf_textcorpora.ragged import Ragged
 
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 FIRST_FACTOR, SECOND_FACTOR = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 HALF = np.uint64(32)
 # `choose` sorts keys of a row number above this many random bits.
 RANDOM_BITS = np.uint64(40)
-
-
-def salt_of(*numbers: int) -> int:
-    return xxhash.xxh3_64_intdigest(",".join(map(str, numbers)).encode())
 
 
 def _scramble(keys: np.ndarray) -> np.ndarray:

@@ -1,14 +1,19 @@
 """The distinct characters and words of a corpus, in order of first appearance, with their counts."""
 
+import codecs
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, pre_tokenizers
 
+from hf_textcorpora.parallel import ordered_map
 from hf_textcorpora.strings import code_points
+from hf_textcorpora.tokenization.engines.engine import Parts
+from hf_textcorpora.tokenization.engines.word_splitter import WordSplitter
 
 
 def count_characters(batches: Iterable[pa.Array], backend: Tokenizer) -> Counter[str]:
@@ -23,14 +28,33 @@ def count_characters(batches: Iterable[pa.Array], backend: Tokenizer) -> Counter
 
 
 def count_words(batches: Iterable[pa.Array], backend: Tokenizer) -> Counter[str]:
-    """Arrow counts what stands between ASCII spaces, and the tokenizer splits each distinct piece once."""
-    pieces: Counter[str] = Counter()
-    for texts in batches:
-        found = pc.value_counts(pc.ascii_split_whitespace(texts).flatten())
-        pieces.update(dict(zip(found.field("values").to_pylist(), found.field("counts").to_pylist(), strict=True)))
-    normalize, split = backend.normalizer.normalize_str, backend.pre_tokenizer.pre_tokenize_str
-    words: Counter[str] = Counter()
-    for piece, count in pieces.items():
-        for word, _ in split(normalize(piece)):
-            words[word] += count
-    return words
+    splitter = WordSplitter(Parts.of(backend))
+    counts: Counter[str] = Counter()
+    for found in ordered_map(lambda texts: pc.value_counts(_words(texts, splitter)), batches):
+        counts.update(dict(zip(found.field("values").to_pylist(), found.field("counts").to_pylist(), strict=True)))
+    return counts
+
+
+def _words(texts: pa.Array, splitter: WordSplitter) -> pa.Array:
+    words = splitter.split(texts)
+    if not len(words.unsure):
+        return words.strings()
+    redone = pa.array(map(splitter.slowly, texts.take(words.unsure).to_pylist()), pa.list_(pa.string()))
+    rows = pa.ListArray.from_arrays(words.row_offsets, words.strings())
+    places = np.arange(len(rows))
+    places[words.unsure] = len(rows) + np.arange(len(redone))
+    return pa.concat_arrays([rows, redone]).take(places).flatten()
+
+
+def count_byte_level_words(batches: Iterable[pa.Array]) -> Counter[str]:
+    """After NFC, split as GPT-2 does, and spelled with a character for each byte."""
+    import gigatoken
+
+    counts: Counter[bytes] = Counter()
+    for texts in ordered_map(lambda texts: pc.utf8_normalize(texts, "NFC"), batches):
+        counts.update(chain.from_iterable(map(gigatoken.pretokenizer, texts.view(pa.binary()).to_pylist())))
+    # A byte that shows is its own character, and the others take the characters from U+0100 in their order.
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    moved = iter(character for character in alphabet if ord(character) > 255)
+    spelling = "".join(chr(byte) if chr(byte) in alphabet else next(moved) for byte in range(256))
+    return Counter({codecs.charmap_decode(word, "strict", spelling)[0]: count for word, count in counts.items()})

@@ -14,7 +14,7 @@ from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import count_occurrences, utf8_bytes
 from hf_textcorpora.tokenization.engines.byte_level import ByteLevelEngine
 from hf_textcorpora.tokenization.engines.characters import CharacterEngine
-from hf_textcorpora.tokenization.engines.engine import Engine, Parts, bare_backend
+from hf_textcorpora.tokenization.engines.engine import Engine, Parts, own_backend
 from hf_textcorpora.tokenization.engines.general import GeneralEngine
 from hf_textcorpora.tokenization.engines.pieces import PieceEngine
 from hf_textcorpora.tokenization.engines.words import WordEngine
@@ -39,12 +39,14 @@ class Encoder:
         stages = map(repr, (theirs.normalizer, theirs.pre_tokenizer, theirs.post_processor))
         seen = (
             theirs.get_added_tokens_decoder(),
+            theirs.get_vocab_size(with_added_tokens=False),
+            getattr(theirs.model, "dropout", None),
             tokenizer.split_special_tokens,
             tokenizer.special_tokens_map,
             *stages,
         )
         if seen != self._seen:
-            self.backend, self.specials = _own_backend(theirs), Specials.of(tokenizer, target=self._target)
+            self.backend, self.specials = own_backend(theirs), Specials.of(tokenizer, target=self._target)
             self.backend.encode_special_tokens = tokenizer.split_special_tokens
             self._choose_engines()
             self._seen = seen
@@ -63,7 +65,8 @@ class Encoder:
 
     def __getstate__(self) -> tuple[str, bool, Specials]:
         self.refresh()
-        return self.backend.to_str(), self.backend.encode_special_tokens, self.specials
+        description = self.parts.json_with(self.backend.get_added_tokens_decoder().values())
+        return description, self.backend.encode_special_tokens, self.specials
 
     def __setstate__(self, state: tuple[str, bool, Specials]) -> None:
         self._tokenizer, self.backend, self.specials = None, Tokenizer.from_str(state[0]), state[2]
@@ -77,8 +80,10 @@ class Encoder:
 
     def encode(self, texts: pa.Array) -> Ragged:
         """int32 ids of each text, without the template."""
-        self._bytes_seen += len(utf8_bytes(texts).values)
-        return self._encode(texts, [kind for kind in self._kinds if kind.worthwhile_from <= self._bytes_seen])
+        self._bytes_seen += texts.nbytes
+        # A batch of plain `map` is a slice, whose buffer tells that more is to come.
+        expected = max(self._bytes_seen, texts.get_total_buffer_size())
+        return self._encode(texts, [kind for kind in self._kinds if kind.worthwhile_from <= expected])
 
     def _encode(self, texts: pa.Array, kinds: Sequence[type[Engine]]) -> Ragged:
         kind, *later = kinds
@@ -103,20 +108,6 @@ class Encoder:
         if self.parts.model == "WordLevel" or any(token.content == spelling for token in self.parts.added):
             count -= count_occurrences(utf8_bytes(texts).values, spelling.encode())
         return max(count, 0)
-
-
-def _own_backend(theirs: Tokenizer) -> Tokenizer:
-    """Any call of a tokenizer sets its backend's truncation and padding, even while a stream of ours is running.
-
-    Ours shares the model, which is the costly part.
-    """
-    ours, added = bare_backend(theirs), theirs.get_added_tokens_decoder()
-    ours.add_tokens([added[number] for number in sorted(added)])
-    if ours.get_added_tokens_decoder() != added:
-        ours = Tokenizer.from_str(theirs.to_str())
-        ours.no_truncation()
-        ours.no_padding()
-    return ours
 
 
 def _rows_holding(texts: pa.Array, needles: list[str]) -> np.ndarray | None:

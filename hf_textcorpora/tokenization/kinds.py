@@ -4,12 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
-from hf_textcorpora.tokenization.counting import count_characters, count_words
+from hf_textcorpora.tokenization.counting import count_byte_level_words, count_characters, count_words
 
 SUBWORD_VOCAB_SIZE = 16_000
 # Named as the unknown token where there is none, which makes `tokenizers` raise instead of dropping a character.
@@ -35,24 +36,18 @@ class Settings:
     def unknown(self) -> str:
         return self.special_tokens.get("unk", NO_UNKNOWN)
 
-    def lines(self) -> Iterator[list[str]]:
-        return (texts.to_pylist() for texts in self.batches())
-
 
 def _vocabulary(counts: Counter[str], settings: Settings, order: str) -> dict[str, int]:
     """By frequency, the special tokens come first. In the other orders those that the text lacks come last."""
     specials = settings.specials
-    ordinary = [token for token, count in counts.items() if count >= settings.min_frequency and token not in specials]
-    ranked = sorted(ordinary, key=lambda token: (-counts[token], token))
+    kept = [token for token, count in counts.items() if count >= settings.min_frequency and token not in specials]
+    if order == "frequency" or settings.vocab_size is not None:
+        kept = sorted(sorted(kept), key=counts.__getitem__, reverse=True)
     if settings.vocab_size is not None:
-        del ranked[max(settings.vocab_size - len(specials), 1) :]
-    kept = {*ranked, *specials}
-    tokens = {
-        "frequency": lambda: specials + ranked,
-        "code_point": lambda: sorted(ranked) + specials,
-        "appearance": lambda: [token for token in counts if token in kept] + specials,
-    }[order]()
-    return _numbered(tokens)
+        del kept[max(settings.vocab_size - len(specials), 1) :]
+    if order == "appearance":
+        return _numbered([*filter({*kept, *specials}.__contains__, counts), *specials])
+    return _numbered(specials + kept if order == "frequency" else sorted(kept) + specials)
 
 
 def _numbered(tokens: Sequence[str]) -> dict[str, int]:
@@ -100,36 +95,40 @@ def _trainer_arguments(settings: Settings) -> dict[str, Any]:
     return {"vocab_size": size, "special_tokens": settings.specials, "show_progress": False}
 
 
+def _trained_on(words: Counter[str], model: models.Model, trainer: trainers.Trainer) -> Tokenizer:
+    """A trainer takes no counts, but it reads ready words several times faster than it normalizes and splits text."""
+    backend, each = Tokenizer(model), words.elements()
+    backend.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(" ")
+    backend.train_from_iterator(iter(lambda: " ".join(islice(each, 256)), ""), trainer)
+    return backend
+
+
 def _byte_level_bpe(settings: Settings) -> Tokenizer:
-    backend = Tokenizer(models.BPE())
-    backend.normalizer = normalizers.NFC()
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
     every_byte = pre_tokenizers.ByteLevel.alphabet()
     arguments = _trainer_arguments(settings)
     trainer = trainers.BpeTrainer(**arguments, min_frequency=settings.min_frequency, initial_alphabet=every_byte)
-    backend.train_from_iterator(settings.lines(), trainer)
+    backend = _trained_on(count_byte_level_words(settings.batches()), models.BPE(), trainer)
+    backend.normalizer = normalizers.NFC()
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
     return backend
 
 
 def _wordpiece(settings: Settings) -> Tokenizer:
-    def bare(model: models.WordPiece) -> Tokenizer:
-        backend = Tokenizer(model)
-        # BERT's default would strip accents, and fold Arabic's five hamza letters into three.
-        spaced_hanzi = normalizers.BertNormalizer(clean_text=False, strip_accents=False, lowercase=False)
-        backend.normalizer = normalizers.Sequence([normalizers.NFC(), spaced_hanzi])
-        backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-        backend.decoder = decoders.WordPiece(cleanup=False)
-        return backend
-
-    backend = bare(models.WordPiece(unk_token=settings.unknown))
-    inner = {character for word in count_words(settings.batches(), backend) for character in word[1:]}
+    backend = Tokenizer(models.WordPiece())
+    # BERT's default would strip accents, and fold Arabic's five hamza letters into three.
+    spaced_hanzi = normalizers.BertNormalizer(clean_text=False, strip_accents=False, lowercase=False)
+    backend.normalizer = normalizers.Sequence([normalizers.NFC(), spaced_hanzi])
+    backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    backend.decoder = decoders.WordPiece(cleanup=False)
+    words = count_words(settings.batches(), backend)
     # The trainer numbers these pieces in hash order and breaks ties by number, unless they are given to it.
     arguments = _trainer_arguments(settings)
-    arguments["special_tokens"] += [f"##{character}" for character in sorted(inner)]
+    arguments["special_tokens"] += [f"##{inner}" for inner in sorted(set("".join(word[1:] for word in words)))]
     trainer = trainers.WordPieceTrainer(**arguments, min_frequency=settings.min_frequency)
-    backend.train_from_iterator(settings.lines(), trainer)
-    return bare(models.WordPiece(backend.get_vocab(with_added_tokens=False), unk_token=settings.unknown))
+    vocabulary = _trained_on(words, models.WordPiece(), trainer).get_vocab(with_added_tokens=False)
+    backend.model = models.WordPiece(vocabulary, unk_token=settings.unknown)
+    return backend
 
 
 def _unigram(settings: Settings) -> Tokenizer:
@@ -141,7 +140,7 @@ def _unigram(settings: Settings) -> Tokenizer:
     backend.decoder = decoders.Metaspace()
     trainer = trainers.UnigramTrainer(**_trainer_arguments(settings), unk_token=settings.unknown)
     try:
-        backend.train_from_iterator(settings.lines(), trainer)
+        backend.train_from_iterator((texts.to_pylist() for texts in settings.batches()), trainer)
     except Exception as error:  # `tokenizers` raises no narrower class.
         if "vocabulary is not large enough" in str(error):
             raise ValueError(f"vocab_size={settings.vocab_size} is too small for the alphabet.") from error

@@ -1,16 +1,15 @@
 """Byte-level BPE through gigatoken, which reads and writes Arrow's buffers by way of Awkward arrays."""
 
 import json
-import threading
 from itertools import count
 
 import numpy as np
 import pyarrow as pa
-from tokenizers import pre_tokenizers
+from tokenizers import AddedToken, pre_tokenizers
 
 from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import CharacterTable, decode, is_ascii, utf8_bytes
-from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, Parts, bare_backend
+from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, Parts
 from hf_textcorpora.tokenization.engines.normal_forms import is_recent
 
 # The patterns of Qwen 2 and Llama 3, which differ only in how they group digits. GPT-2's is built into `ByteLevel`.
@@ -27,25 +26,21 @@ RECENT = CharacterTable(is_recent)
 
 class ByteLevelEngine(Engine):
     name = "gigatoken"
-    worthwhile_from = 512 << 10
+    worthwhile_from = 256 << 10
 
     def __init__(self, parts: Parts) -> None:
         import gigatoken
 
         super().__init__(parts)
-        # Without the added tokens, which gigatoken would match even where the tokenizer is told not to.
-        bare = bare_backend(parts.backend)
-        description = bare.to_str()
+        model, backend = parts.model_json, parts.backend
         # gigatoken needs a token for every byte. Rows that come to use one of these extra ids are not trusted.
         self._first_extra: int | None = None
-        if missing := sorted(byte for byte in pre_tokenizers.ByteLevel.alphabet() if bare.token_to_id(byte) is None):
-            parsed = json.loads(description)
-            self._first_extra = max(parsed["model"]["vocab"].values()) + 1
-            parsed["model"]["vocab"].update(zip(missing, count(self._first_extra)))
-            description = json.dumps(parsed)
-        self._tokenizer = gigatoken.Tokenizer.from_json(description)
-        # It has threads of its own, and a word cache that two callers would not share.
-        self._lock = threading.Lock()
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        if missing := sorted(byte for byte in alphabet if backend.model.token_to_id(byte) is None):
+            self._first_extra = max(backend.get_vocab().values()) + 1
+            extras = json.dumps(dict(zip(missing, count(self._first_extra))))
+            model = model.replace('"vocab":{', f'"vocab":{extras[:-1]},', 1)
+        self._tokenizer = gigatoken.Tokenizer.from_json(parts.json_with(_found_by_gigatoken(parts), model))
 
     @classmethod
     def fits(cls, parts: Parts) -> bool:
@@ -55,6 +50,11 @@ class ByteLevelEngine(Engine):
         known_split = stages[:-1] in ([[]] if stages[-1]["use_regex"] else [[split] for split in KNOWN_SPLITS])
         return known_split and parts.normalizer_types in ([], ["NFC"])
 
+    @classmethod
+    def avoided_tokens(cls, parts: Parts) -> list[AddedToken]:
+        found = {token.content for token in _found_by_gigatoken(parts)}
+        return [token for token in parts.added if token.content not in found]
+
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
         import awkward
 
@@ -63,13 +63,29 @@ class ByteLevelEngine(Engine):
         rows = awkward.contents.ListOffsetArray(
             awkward.index.Index64(text.offsets), characters, parameters={"__array__": "string"}
         )
-        with self._lock:
-            layout = self._tokenizer.encode_batch(awkward.Array(rows)).layout
+        # It encodes up to a megabyte on the calling thread, and gives each caller a word cache of its own.
+        layout = self._tokenizer.encode_batch(awkward.Array(rows)).layout
         ids = Ragged(layout.content.data.view(np.int32), layout.offsets.data)
         unsure = _rows_with_recent_characters(text)
         if self._first_extra is not None:
             unsure = np.union1d(unsure, ids.rows_with(ids.values >= self._first_extra))
         return ids, unsure
+
+
+def _found_by_gigatoken(parts: Parts) -> list[AddedToken]:
+    """It finds added tokens in one pass over the raw text. These are the ones for which that is right."""
+    if parts.backend.encode_special_tokens:
+        return []
+    # `tokenizers` looks for the tokens that are not normalized first, so no other may hold the start of one.
+    openers = {token.content[0] for token in parts.added if not token.normalized}
+
+    def is_found(token: AddedToken) -> bool:
+        if token.lstrip or token.rstrip or token.single_word:
+            return False
+        may_compose = parts.normalizers and token.content.strip(" ")
+        return not token.normalized or not (may_compose or openers & set(token.content))
+
+    return list(filter(is_found, parts.added))
 
 
 def _rows_with_recent_characters(text: Ragged) -> np.ndarray:

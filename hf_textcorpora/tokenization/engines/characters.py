@@ -22,7 +22,7 @@ class UnknownCharacter(ValueError):
 def is_character_level(parts: Parts) -> bool:
     if not parts.is_plain_bpe or parts.pre_tokenizers or parts.backend.model.ignore_merges:
         return False
-    return not json.loads(parts.backend.model.__getstate__())["merges"]
+    return not json.loads(parts.model_json)["merges"]
 
 
 class CharacterEngine(Engine):

@@ -1,12 +1,14 @@
 """What an engine is, and the parts of a tokenizer that decide whether it may be used."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Tokenizer, models
 
 from hf_textcorpora.ragged import Ragged
 
@@ -37,6 +39,20 @@ class Parts:
     def model(self) -> str:
         return type(self.backend.model).__name__
 
+    @cached_property
+    def model_json(self) -> str:
+        """The costly part of `tokenizer.json`, which both the cache key and an engine may need."""
+        return str(self.backend.model.__getstate__().decode())
+
+    def json_with(self, added: Iterable[AddedToken], model_json: str | None = None) -> str:
+        """A `tokenizer.json` of these parts, with no added tokens but these."""
+        shell = Tokenizer(models.BPE())
+        shell.normalizer, shell.pre_tokenizer = self.backend.normalizer, self.backend.pre_tokenizer
+        entries = [{"id": self.backend.token_to_id(token.content), **token.__getstate__()} for token in added]
+        others = json.loads(shell.to_str()) | {"added_tokens": sorted(entries, key=lambda entry: entry["id"])}
+        del others["model"]
+        return f'{json.dumps(others)[:-1]}, "model": {model_json or self.model_json}}}'
+
     @property
     def normalizer_types(self) -> list[str]:
         return [stage["type"] for stage in self.normalizers]
@@ -63,11 +79,20 @@ class Parts:
         return str(self.backend.normalizer.normalize_str(text)) if self.normalizers else text
 
 
-def bare_backend(backend: Tokenizer) -> Tokenizer:
-    """One that shares this model, normalizer and pre-tokenizer, and has nothing else."""
-    bare = Tokenizer(backend.model)
-    bare.normalizer, bare.pre_tokenizer = backend.normalizer, backend.pre_tokenizer
-    return bare
+def own_backend(theirs: Tokenizer) -> Tokenizer:
+    """Any call of a tokenizer sets its backend's truncation and padding, even while a stream of ours is running.
+
+    Ours shares the model, which is the costly part.
+    """
+    ours, added = Tokenizer(theirs.model), theirs.get_added_tokens_decoder()
+    ours.normalizer, ours.pre_tokenizer = theirs.normalizer, theirs.pre_tokenizer
+    ours.add_tokens([added[number] for number in sorted(added)])
+    if ours.get_added_tokens_decoder() != added:
+        ours = Tokenizer.from_str(theirs.to_str())
+        ours.no_truncation()
+        ours.no_padding()
+    ours.encode_special_tokens = theirs.encode_special_tokens
+    return ours
 
 
 def _stages(component: Any, key: str) -> list[dict[str, Any]]:

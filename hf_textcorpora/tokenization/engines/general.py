@@ -2,7 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
-from tokenizers import AddedToken
+from tokenizers import AddedToken, Tokenizer
 
 from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, Parts
@@ -20,5 +20,9 @@ class GeneralEngine(Engine):
         return []
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
-        encodings = self.parts.backend.encode_batch_fast(texts.to_pylist(), add_special_tokens=False)
-        return Ragged.from_rows([encoding.ids for encoding in encodings], np.int32), NO_ROWS
+        return encode_rows(self.parts.backend, texts.to_pylist()), NO_ROWS
+
+
+def encode_rows(backend: Tokenizer, texts: list[str]) -> Ragged:
+    encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
+    return Ragged.from_rows([encoding.ids for encoding in encodings], np.int32)

@@ -1,10 +1,10 @@
-"""WordPiece, Unigram and other models that never look across a space.
+"""WordPiece, Unigram and other models that never join a word to the space after it.
 
 Text is cut before each space. Each distinct piece goes through `tokenizers` once and is remembered, so the cost
 falls as the input grows.
 """
 
-from itertools import chain
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +12,19 @@ from tokenizers import AddedToken
 
 from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import strings_at, utf8_bytes
-from hf_textcorpora.tokenization.engines.engine import NO_ROWS, UNICODE_FORMS, Engine, Parts
+from hf_textcorpora.tokenization.engines.engine import NO_ROWS, UNICODE_FORMS, Engine, Parts, own_backend
+from hf_textcorpora.tokenization.engines.general import encode_rows
 
 # Normalizers that leave a space in place and carry nothing across it.
 LOCAL_NORMALIZERS = {*UNICODE_FORMS, "BertNormalizer", "Lowercase", "StripAccents", "Precompiled"}
 DROPS_WHITE_SPACE = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
+INNER_SPACE = re.compile("[^▁]▁")
 CACHED_PIECES = 1 << 19
 # A longer piece is a sentence without spaces, and will not come again.
 CACHED_PIECE_BYTES = 64
-# Pieces go to `tokenizers` as the words of one input, since an `Encoding` for each costs more than encoding it.
-PIECES_AN_INPUT = 128
+# Many pieces go to `tokenizers` as one text, since an `Encoding` for each costs more than encoding it. An added
+# token ends each. No piece holds that token, as a cut falls inside it.
+PIECES_A_TEXT, PIECE_END = 64, "\x01 \x02"
 
 
 class PieceEngine(Engine):
@@ -30,7 +33,14 @@ class PieceEngine(Engine):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._cache: dict[bytes, bytes] = {}
-        self._cuts_at_newlines = parts.pre_tokenizer_types[0] in DROPS_WHITE_SPACE
+        self._backend = own_backend(parts.backend)
+        self._backend.add_tokens([AddedToken(PIECE_END, normalized=False)])
+        self._end_id = self._backend.token_to_id(PIECE_END) or 0
+        first = parts.pre_tokenizers[0]
+        # In a joined text only the first piece would get its prefix. A vocabulary with gaps may own the new id.
+        self._joins = first.get("prepend_scheme") != "first" and parts.backend.id_to_token(self._end_id) is None
+        self._joins_spaces = not first.get("split", True)
+        self._cuts_at_newlines = first["type"] in DROPS_WHITE_SPACE
         self._cuts_at_hanzi = (
             self._cuts_at_newlines
             and any(stage.get("handle_chinese_chars") for stage in parts.normalizers)
@@ -42,7 +52,9 @@ class PieceEngine(Engine):
         if not parts.pre_tokenizers or not set(parts.normalizer_types) <= LOCAL_NORMALIZERS:
             return False
         first, *later = parts.pre_tokenizers
-        splits = first["type"] in DROPS_WHITE_SPACE or (first["type"] == "Metaspace" and first["split"])
+        splits = first["type"] in DROPS_WHITE_SPACE or (
+            first["type"] == "Metaspace" and (first["split"] or _merges_stop_at_words(parts))
+        )
         # "first" would mark the start of every piece, and not just of the text.
         by_place = any(stage.get("prepend_scheme") == "first" for stage in later)
         return splits and not by_place and not getattr(parts.backend.model, "dropout", None)
@@ -61,6 +73,9 @@ class PieceEngine(Engine):
         data = text.values
         cut = np.empty(len(data) + 1, bool)
         np.equal(data, 32, out=cut[:-1])
+        if self._joins_spaces:
+            # A run of spaces and of ▁, whose last byte this is, may be one token.
+            cut[1:-1] &= (data[:-1] != 32) & (data[:-1] != 0x81)
         if self._cuts_at_newlines:
             cut[:-1] |= data == 10
         if self._cuts_at_hanzi:
@@ -89,9 +104,22 @@ class PieceEngine(Engine):
         return Ragged.from_cells(cached, np.int32).replace_rows(missing, fresh)
 
     def _encode_each(self, pieces: list[str]) -> Ragged:
-        inputs = [pieces[start : start + PIECES_AN_INPUT] for start in range(0, len(pieces), PIECES_AN_INPUT)]
-        encodings = self.parts.backend.encode_batch(inputs, is_pretokenized=True, add_special_tokens=False)
-        ids = Ragged.from_rows([encoding.ids for encoding in encodings], np.int32)
-        owners = np.fromiter(chain.from_iterable(encoding.word_ids for encoding in encodings), np.int64)
-        owners += (np.arange(len(inputs)) * PIECES_AN_INPUT).repeat(ids.lengths)
-        return Ragged.from_lengths(ids.values, np.bincount(owners, minlength=len(pieces)))
+        if not self._joins:
+            return encode_rows(self.parts.backend, pieces)
+        lots = (pieces[start : start + PIECES_A_TEXT] for start in range(0, len(pieces), PIECES_A_TEXT))
+        ids = encode_rows(self._backend, [PIECE_END.join(lot) + PIECE_END for lot in lots]).values
+        ends = ids == self._end_id
+        return Ragged(ids, np.append(0, ends.nonzero()[0] + 1)).filter(~ends)
+
+
+def _merges_stop_at_words(parts: Parts) -> bool:
+    """As for Llama 2 and Mistral, which do not split text but have no token with a space after anything else."""
+    model = parts.backend.model
+    if parts.model != "BPE" or parts.normalizers or len(parts.pre_tokenizers) > 1:
+        return False
+    if model.ignore_merges or model.continuing_subword_prefix or model.end_of_word_suffix or not model.byte_fallback:
+        return False
+    vocabulary = parts.backend.get_vocab(with_added_tokens=False)
+    # A character with no token at all would vanish, and bring two spaces together.
+    complete = all(token in vocabulary for token in ["▁", *(f"<0x{byte:02X}>" for byte in range(256))])
+    return complete and parts.pre_tokenizers[0]["replacement"] == "▁" and not any(map(INNER_SPACE.search, vocabulary))
