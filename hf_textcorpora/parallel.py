@@ -23,10 +23,9 @@ def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
 ) -> Iterator[Result]:
     """`map`, reading a bounded number of items ahead. A single item is done on the calling thread."""
-    threads = threads or default_threads()
     items = iter(items)
-    head = list(islice(items, 2 if threads > 1 else 0))
-    if len(head) < 2:
+    head = list(islice(items, 0 if threads == 1 else 2))
+    if len(head) < 2 or (threads := threads or default_threads()) == 1:
         yield from map(function, chain(head, items))
         return
     pending: deque[Future[Result]] = deque()

@@ -1,6 +1,6 @@
 """Datasets and streams as a sequence of Arrow tables of bounded size, and the columns of those tables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ def tables_of(dataset: Dataset | IterableDataset, size: int = BATCH_BYTES) -> It
     return rebatch([table] if order is None else _gather(table, order), size)
 
 
-def rebatch(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+def rebatch(tables: Iterable[pa.Table], size: int) -> Generator[pa.Table, None, None]:
     """The same rows in tables of about `size` bytes. Nothing is copied."""
     held: list[pa.RecordBatch] = []
     held_bytes = 0
@@ -32,7 +32,7 @@ def rebatch(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
             if not len(batch):
                 continue
             row_bytes = batch.nbytes / len(batch)
-            step = -(-len(batch) // max(round(batch.nbytes / size), 1))
+            step = -(-len(batch) // max(round(row_bytes * len(batch) / size), 1))
             for start in range(0, len(batch), step):
                 if held and not held[0].schema.equals(batch.schema):
                     yield pa.Table.from_batches(held)

@@ -15,7 +15,7 @@ import pyarrow as pa
 from datasets import Dataset, IterableDataset
 
 from hf_textcorpora.arguments import check_count
-from hf_textcorpora.batching.background import in_background
+from hf_textcorpora.background import in_background
 from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.shards import Shards
 from hf_textcorpora.batching.tensors import check_tensor_kind, with_tensor_kind

@@ -11,13 +11,13 @@ from datasets import ArrowBasedBuilder, BuilderConfig, DatasetInfo, DownloadConf
 from datasets.builder import Key
 from datasets.fingerprint import Hasher
 
+from hf_textcorpora.background import in_background
 from hf_textcorpora.corpora.errors import CorpusError, WiderLabels
 from hf_textcorpora.corpora.families import FAMILIES, family_named
 from hf_textcorpora.corpora.family import Files
 from hf_textcorpora.corpora.own_files import OwnFiles, downloaded, find_files
 from hf_textcorpora.datasets_internals import downloads_folder, leave_unpatched, rekey_cache
 from hf_textcorpora.installation import code_version
-from hf_textcorpora.parallel import ordered_map
 from hf_textcorpora.tables import BATCH_BYTES, rebatch
 from hf_textcorpora.tally import Tally
 
@@ -38,7 +38,7 @@ class TextCorpora(ArrowBasedBuilder):
             raise ValueError(f"{kind.name} has no option {unknown[0]!r}. Its options are: {', '.join(known)}.")
         options = kind.options_class(**{name: value for name, value in given.items() if value is not None})
         self.own: OwnFiles | None = None
-        self.fetch_again = False
+        self.eager = self.fetch_again = False
         self.access = DownloadConfig(token=kwargs.get("token"), storage_options=kwargs.get("storage_options") or {})
         if data_files is None and data_dir is None:
             # These two describe the user's files, and could only garble ours.
@@ -70,6 +70,7 @@ class TextCorpora(ArrowBasedBuilder):
         return str(Hasher.hash((code_version(), sums)))
 
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
+        self.eager = True
         self.fetch_again = kwargs.get("download_mode") == DownloadMode.FORCE_REDOWNLOAD
         if self.own is not None:
             # Only now is it known that this is no stream, which must not read its files in advance.
@@ -99,8 +100,9 @@ class TextCorpora(ArrowBasedBuilder):
 
     def _generate_tables(self, shards: list[Any], split: str) -> Iterator[tuple[Key, pa.Table]]:
         tally = Tally()
-        tables = (table for shard in shards for table in self.family.read(shard, tally))
-        for number, table in enumerate(rebatch(tables, 4 * BATCH_BYTES)):
+        tables = rebatch((table for shard in shards for table in self.family.read(shard, tally)), 4 * BATCH_BYTES)
+        # Reading goes on while `datasets` writes. A stream reads no more than it is asked for.
+        for number, table in enumerate(in_background(tables, 1) if self.eager else tables):
             yield Key(0, number), table
         tally.log(f"{self.family.name}, {split}" + (f", {shards[0].file}" if len(shards) == 1 else ""))
 
@@ -115,7 +117,5 @@ class TextCorpora(ArrowBasedBuilder):
 
 def _content_key(files: Files) -> str:
     """Names count too, since they tell a file's format and a book's title."""
-    listed = [(split, file) for split, members in files.items() for file in members]
-    hashes = ordered_map(lambda entry: entry[1].content_hash(), listed)
-    lines = [f"{split} {file.basename} {digest}" for (split, file), digest in zip(listed, hashes, strict=True)]
+    lines = [f"{split} {file.basename} {file.content_hash()}" for split, members in files.items() for file in members]
     return str(Hasher.hash("\n".join([code_version(), *lines])))

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -49,7 +49,7 @@ class InputFile:
     def __str__(self) -> str:
         return printable(self.name if self.member is None else f"{self.name}/{self.member}")
 
-    @property
+    @cached_property
     def _last_part(self) -> str:
         name = self.name.partition("?")[0] if is_remote_url(self.name) else self.name
         return posixpath.basename((self.member or name).replace("\\", "/"))
@@ -59,7 +59,7 @@ class InputFile:
         suffix = posixpath.splitext(self._last_part)[1].lower()
         return suffix if suffix in DECOMPRESSORS else ""
 
-    @property
+    @cached_property
     def basename(self) -> str:
         """The name without its folders and without the suffix of a compression."""
         return self._last_part[: len(self._last_part) - len(self.compression)]

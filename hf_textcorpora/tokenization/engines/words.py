@@ -22,7 +22,7 @@ EMPTY_SLOT = np.iinfo(np.uint64).max
 
 class WordEngine(Engine):
     name = "word lookup"
-    worthwhile_from = 64 << 10
+    worthwhile_from = 256 << 10
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
