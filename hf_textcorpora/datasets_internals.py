@@ -29,7 +29,7 @@ def row_order(dataset: Dataset) -> np.ndarray | None:
 
 
 def is_unformatted(dataset: Dataset) -> bool:
-    return dataset._format_type is None and dataset._format_columns is None
+    return dataset._format_type is None and dataset._format_columns in (None, dataset.column_names)
 
 
 def rekey_cache(builder: DatasetBuilder, key: str) -> None:
@@ -52,9 +52,10 @@ def stream_tables(stream: IterableDataset) -> Iterator[pa.Table]:
     source = stream._ex_iterable
     if type(source) in (ArrowExamplesIterable, DerivedExamples) and not (stream._distributed or stream.epoch):
         # A fresh copy, since a source that has been iterated remembers where it stopped.
-        fresh = source.shard_data_sources(1, 0)
+        fresh, features = source.shard_data_sources(1, 0), stream.info.features
+        schema = features and pa.schema(features.type)
         for _, table in fresh.iter_arrow():
-            yield table.cast(stream.features.arrow_schema) if stream.features else table
+            yield table.cast(schema) if features and table.schema != schema else table
     else:
         yield from stream.with_format("arrow").iter(batch_size=1000)
 
@@ -65,6 +66,24 @@ def stream_shards(stream: IterableDataset) -> list[Any]:
     if isinstance(source, DerivedExamples):
         return [shard for parent in source.sources for shard in stream_shards(parent)]
     return list(getattr(source, "kwargs", {}).get("shards", []))
+
+
+def one_shard(stream: IterableDataset, count: int, index: int) -> IterableDataset:
+    """`stream.shard(count, index)` for `stream_tables`. It lists all shards, so a pass would be quadratic."""
+    source, plain = stream._ex_iterable, not (stream._distributed or stream.epoch)
+    if plain and isinstance(source, DerivedExamples):
+        part = DerivedExamples(
+            [one_shard(inner, count, index) for inner in source.sources], source.derive, source.features
+        )
+    elif plain and type(source) is ArrowExamplesIterable and source.num_shards == count:
+        chosen = {name: [value[index]] for name, value in source.kwargs.items() if isinstance(value, list)}
+        part = ArrowExamplesIterable(source.generate_tables_fn, source.kwargs | chosen)
+    else:
+        return stream.shard(count, index)
+    # The constructor would copy the features, which costs as much as reading a small file.
+    shard = object.__new__(IterableDataset)
+    vars(shard).update(vars(stream), _ex_iterable=part)
+    return shard
 
 
 def undistributed(stream: IterableDataset) -> IterableDataset:

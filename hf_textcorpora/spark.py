@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from huggingface_hub import DatasetCardData
 
+from hf_textcorpora.datasets_internals import one_shard
 from hf_textcorpora.installation import require
 from hf_textcorpora.jobs.job import Job
 from hf_textcorpora.publishing.cards import card_text
@@ -42,7 +43,7 @@ def _read(session: Any, stream: Any) -> Any:
 
     def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for shard in (shard for batch in batches for shard in batch["id"].to_pylist()):
-            for table in tables_of(stream.shard(count, shard)):
+            for table in tables_of(one_shard(stream, count, shard)):
                 yield from table.to_batches()
 
     return session.range(count, numPartitions=count).mapInArrow(read, schema)

@@ -1,9 +1,10 @@
 """These fail when a private name of `datasets` that we use moves, or changes its meaning."""
 
 import datasets
-from datasets import Dataset
+from datasets import Dataset, IterableDataset
 from support import load
 
+import hf_textcorpora as htc
 from hf_textcorpora import datasets_internals as internals
 from hf_textcorpora.corpora import builder as builder_module
 
@@ -42,3 +43,20 @@ def test_stream_tables_and_shards():
     assert [len(table) for table in internals.stream_tables(stream)] == [40]
     assert [len(table) for table in internals.stream_tables(stream.take(3))] == [3]
     assert [shard.file.name for shard in internals.stream_shards(stream)] == ["ptb.train.txt"]
+
+
+def test_one_shard_is_the_stock_shard_without_listing_the_others(write, monkeypatch):
+    files = [write(f"{number}.txt", f"{number} 1\n{number} 2\n") for number in range(4)]
+    ours = load("ptb", files, streaming=True, split="train")
+    quick = [ours, datasets.load_dataset("text", data_files=files, streaming=True, split="train")]
+    quick.append(htc.apply(ours, htc.Tokenize(None), htc.Pack(3)))
+    others = [ours.map(lambda row: row), htc.mix({"a": ours, "b": load("ptb", files[:2], streaming=True)["train"]})]
+
+    def shards(stream, shard):
+        parts = (shard(stream, stream.num_shards, index) for index in range(stream.num_shards))
+        return [[row for table in internals.stream_tables(part) for row in table.to_pylist()] for part in parts]
+
+    expected = [shards(stream, IterableDataset.shard) for stream in quick + others]
+    assert [shards(stream, internals.one_shard) for stream in quick + others] == expected
+    monkeypatch.delattr(IterableDataset, "shard")
+    assert [shards(stream, internals.one_shard) for stream in quick] == expected[:3]

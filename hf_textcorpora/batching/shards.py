@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 from datasets import IterableDataset
 
-from hf_textcorpora.datasets_internals import stream_shards
+from hf_textcorpora.datasets_internals import one_shard, stream_shards
 from hf_textcorpora.ragged import Ragged, is_list, whole
 from hf_textcorpora.strings import utf8_bytes
 from hf_textcorpora.tables import is_string, tables_of
@@ -29,7 +29,7 @@ class Shards:
         """A window ends where the shard's running weight passes a multiple of the limit, however it was read."""
         held: list[pa.Table] = []
         total = current = 0
-        for table in tables_of(self.stream.shard(self.count, shard) if self.count > 1 else self.stream):
+        for table in tables_of(one_shard(self.stream, self.count, shard) if self.count > 1 else self.stream):
             weights: Any = sum((_weights(column) for column in table.flatten().columns), np.zeros(len(table), np.int64))
             numbers = (total + weights.cumsum() - weights) // WINDOW_WEIGHT
             total += int(weights.sum())

@@ -119,8 +119,8 @@ class Novels(Family):
 
     def _chosen(self, titles: list[str]) -> list[str]:
         books = self.options.books
-        wanted = titles if books is None else [books] if isinstance(books, str) else list(books)
-        if not wanted or any(title not in titles for title in wanted):
+        wanted = set(titles if books is None else [books] if isinstance(books, str) else books)
+        if not wanted or not wanted <= set(titles):
             raise ValueError(f"books={books!r} must name some of these: {', '.join(titles)}.")
         return [title for title in titles if title in wanted]
 

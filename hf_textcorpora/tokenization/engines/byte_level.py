@@ -2,6 +2,7 @@
 
 import json
 from itertools import count
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +20,8 @@ KNOWN_SPLITS = [
     {"type": "Split", "pattern": {"Regex": f"{WORDS}|{digits}|{OTHERS}"}, "behavior": "Isolated", "invert": False}
     for digits in (r"\p{N}", r"\p{N}{1,3}")
 ]
-
-
+# Copying this many rows costs less than wrapping them.
+FEW_ROWS = 256
 RECENT = CharacterTable(is_recent)
 
 
@@ -56,20 +57,23 @@ class ByteLevelEngine(Engine):
         return [token for token in parts.added if token.content not in found]
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
-        import awkward
-
         text = utf8_bytes(texts)
-        characters = awkward.contents.NumpyArray(text.values, parameters={"__array__": "char"})
-        rows = awkward.contents.ListOffsetArray(
-            awkward.index.Index64(text.offsets), characters, parameters={"__array__": "string"}
-        )
+        rows = texts.view(pa.binary()).to_pylist() if len(texts) < FEW_ROWS else _as_awkward(text)
         # It encodes up to a megabyte on the calling thread, and gives each caller a word cache of its own.
-        layout = self._tokenizer.encode_batch(awkward.Array(rows)).layout
+        layout = self._tokenizer.encode_batch(rows).layout
         ids = Ragged(layout.content.data.view(np.int32), layout.offsets.data)
         unsure = _rows_with_recent_characters(text)
         if self._first_extra is not None:
             unsure = np.union1d(unsure, ids.rows_with(ids.values >= self._first_extra))
         return ids, unsure
+
+
+def _as_awkward(text: Ragged) -> Any:
+    import awkward
+
+    characters = awkward.contents.NumpyArray(text.values, parameters={"__array__": "char"})
+    offsets = awkward.index.Index64(text.offsets)
+    return awkward.Array(awkward.contents.ListOffsetArray(offsets, characters, parameters={"__array__": "string"}))
 
 
 def _found_by_gigatoken(parts: Parts) -> list[AddedToken]:
