@@ -1,5 +1,6 @@
 """The `hf-textcorpora` command. Each subcommand is a few lines over the Python interface."""
 
+import gc
 import io
 import sys
 
@@ -23,10 +24,14 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Not every terminal can show Arabic or Chinese.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # The collector would otherwise walk the objects of every imported library, now and again at exit.
+    gc.freeze()
     try:
         app()
     except (ValueError, OSError, ImportError) as error:
         sys.exit(f"Error: {printable(' '.join(str(error).splitlines()))}{_flags_named(str(error))}")
+    finally:
+        gc.freeze()
 
 
 def _flags_named(message: str) -> str:

@@ -10,7 +10,6 @@ import typer
 import hf_textcorpora as htc
 from hf_textcorpora.cli.loading_options import Name, TokenizerChoice, with_loading_options
 from hf_textcorpora.jobs.corpus import Corpus
-from hf_textcorpora.publishing import figures
 from hf_textcorpora.strings import printable
 
 app = typer.Typer()
@@ -27,6 +26,8 @@ def report(
     loading: Any,
 ) -> None:
     """Count rows, tokens, lengths, unknown tokens and duplicates."""
+    from hf_textcorpora.publishing import figures
+
     corpus = Corpus.load(name, **loading)
     found = htc.report(corpus.splits, corpus.tokenizer(tokenizer))
     if plot is not None:
