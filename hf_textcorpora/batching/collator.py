@@ -31,10 +31,8 @@ class Collator:
         self.tokenizer = tokenizer
         self.specials = Specials() if tokenizer is None else Specials.of(tokenizer)
         self.length, self.pad_to_multiple_of = shaping.get("length"), shaping.get("pad_to_multiple_of")
-        self.padding_side, self.return_tensors = (
-            shaping.get("padding_side", "right"),
-            shaping.get("return_tensors", "pt"),
-        )
+        self.padding_side = shaping.get("padding_side", "right")
+        self.return_tensors = shaping.get("return_tensors", "pt")
         check_count("length", self.length, optional=True)
         check_count("pad_to_multiple_of", self.pad_to_multiple_of, optional=True)
         check_choice("padding_side", self.padding_side, ("right", "left"))
@@ -44,19 +42,26 @@ class Collator:
 
     def __call__(self, rows: Sequence[Any] | Columns) -> dict[str, Any]:
         convert = converter(self.return_tensors)
-        batch = self.collate(_columns_of(rows))
+        columns = _columns_of(rows)
+        if "attention_mask" in columns:
+            # It is read twice: to undo earlier padding, and to tell that padding's side.
+            columns = {**columns, "attention_mask": as_ragged(columns, "attention_mask")}
+        batch = self.collate(columns)
         return {name: convert(value) if isinstance(value, np.ndarray) else value for name, value in batch.items()}
 
     def collate(self, columns: Columns) -> dict[str, Any]:
         raise NotImplementedError
 
+    def untokenized(self, columns: Columns) -> ValueError:
+        return ValueError(
+            f"{type(self).__name__} needs input_ids, but the rows have {list(columns)}. "
+            "Tokenize them first: apply(dataset, Tokenize(tokenizer)), or TokenizePairs or TokenizeDialog."
+        )
+
     def tokens(self, columns: Columns, *aligned: str) -> dict[str, Ragged]:
         """`input_ids` and those of the `aligned` columns that the rows have, with any earlier padding undone."""
         if "input_ids" not in columns:
-            raise ValueError(
-                f"{type(self).__name__} needs input_ids, but the rows have {list(columns)}. "
-                "Tokenize them first: apply(dataset, Tokenize(tokenizer)), or TokenizePairs or TokenizeDialog."
-            )
+            raise self.untokenized(columns)
         found = {
             name: as_ragged(columns, name) for name in ("input_ids", "attention_mask", *aligned) if name in columns
         }
@@ -72,11 +77,14 @@ class Collator:
         if self.length is None:
             return tokens
         tokens, over = cut_together(tokens, self.length, specials)
+        self.count_cuts(over)
+        return tokens
+
+    def count_cuts(self, over: int) -> None:
         if over and not self.rows_cut:
             name = type(self).__name__
             logger.warning("%s: %d rows of a batch cut to length=%d. Its rows_cut counts on.", name, over, self.length)
         self.rows_cut += over
-        return tokens
 
     def layout(self, rows: Ragged, side: str | None = None, least: int = 0) -> Layout:
         lengths = rows.lengths
@@ -89,7 +97,7 @@ class Collator:
         """Rows that came padded keep their width and their side."""
         if "attention_mask" not in columns:
             return self.layout(ids)
-        mask = as_ragged(columns, "attention_mask")
+        mask = columns["attention_mask"]
         return self.layout(ids, None if mask.first(1).all() else "left", int(mask.lengths.max()))
 
     def inputs(self, ids: Ragged, layout: Layout, position_offset: int | None = 0) -> dict[str, Any]:

@@ -30,17 +30,15 @@ class PaddingCollator(Collator):
     def collate(self, columns: Columns) -> dict[str, Any]:
         sequences = {name: _numbers(columns, name) for name, column in columns.items() if _holds_sequences(column)}
         if not any(map(holds_token_ids, sequences)):
-            self.tokens(columns)
+            raise self.untokenized(columns)
         batch: dict[str, Any] = {}
         tokens = self.cut(without_padding(sequences), self.specials)
-        ids = tokens.get("input_ids")
+        ids = tokens.pop("input_ids", None)
+        if ids is not None:
+            beside_ids = self.input_layout(ids, columns)
+            batch = self.inputs(ids, beside_ids)
         for name, rows in tokens.items():
-            layout = (
-                self.input_layout(rows, columns) if ids is not None and rows.aligned_with(ids) else self.layout(rows)
-            )
-            if name == "input_ids":
-                batch = self.inputs(rows, layout) | batch
-                continue
+            layout = beside_ids if ids is not None and rows.aligned_with(ids) else self.layout(rows)
             batch[name] = layout.pad(rows.values, fill_for(name, self.specials.padding), _tensor_type(rows.values))
             if holds_token_ids(name):
                 batch.setdefault(f"{name.removesuffix('_ids')}_mask", layout.real.astype(np.int64))

@@ -7,7 +7,7 @@ import numpy as np
 from hf_textcorpora.batching.collator import Collator, Columns, Shaping, as_ragged
 from hf_textcorpora.batching.plain import row_values
 from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.steps.padding import IGNORED
+from hf_textcorpora.steps.padding import IGNORED, closing_counts, cut
 from hf_textcorpora.tokenization.specials import Specials
 
 
@@ -42,10 +42,9 @@ class Seq2SeqCollator(Collator):
             raise ValueError("Seq2SeqCollator needs labels. Make the rows with apply(dataset, TokenizePairs(...)).")
         labels, start = self._labels(columns), self.decoder_start_token_id
         if self.length is not None:
-            counted = self.rows_cut + np.count_nonzero(np.maximum(ids.lengths, labels.lengths) > self.length)
-            ids = self.cut({"input_ids": ids}, self.specials)["input_ids"]
-            labels = self.cut({"labels": labels}, self.target)["labels"]
-            self.rows_cut = int(counted)
+            self.count_cuts(int(np.count_nonzero(np.maximum(ids.lengths, labels.lengths) > self.length)))
+            ids = cut(ids, self.length, closing_counts(ids, self.specials))
+            labels = cut(labels, self.length, closing_counts(labels, self.target))
         source = self.input_layout(ids, columns)
         target = self.layout(labels, "right")
         batch = self.inputs(ids, source, position_offset=None) | {"labels": target.pad(labels.values, IGNORED)}
