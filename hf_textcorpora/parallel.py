@@ -25,7 +25,8 @@ def ordered_map(
     """`map`, reading a bounded number of items ahead. A single item is done on the calling thread."""
     items = iter(items)
     head = list(islice(items, 0 if threads == 1 else 2))
-    if len(head) < 2 or (threads := threads or default_threads()) == 1:
+    threads = 1 if len(head) < 2 else threads or default_threads()
+    if threads == 1:
         yield from map(function, chain(head, items))
         return
     pending: deque[Future[Result]] = deque()

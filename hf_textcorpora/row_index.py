@@ -33,6 +33,7 @@ class RowIndex:
         shifts = [(_address(values) - _address(lowest)) // lowest.itemsize for values in self._buffers]
         span = max((_address(values) - _address(lowest)) // lowest.itemsize + len(values) for values in filled)
         self._view = as_strided(lowest, (span,), (lowest.itemsize,), writeable=False)
+        self._windows: dict[int, np.ndarray] = {}
         self.starts = np.concatenate([chunk.starts + shift for chunk, shift in zip(chunks, shifts, strict=True)])
         self.lengths = np.concatenate([chunk.lengths for chunk in chunks])
         if (order := row_order(dataset)) is not None:
@@ -47,11 +48,14 @@ class RowIndex:
 
     def read_windows(self, places: np.ndarray, size: int) -> np.ndarray:
         """`size` values from each place, as a matrix."""
-        view = self._view
-        if view.nbytes * size >= 2**63:
-            # NumPy refuses a view of more bytes than that, though none of them is allocated.
-            return self.read(places[:, None] + np.arange(size))
-        return np.ndarray((len(view) - size + 1, size), view.dtype, view, strides=view.strides * 2)[places]
+        if (windows := self._windows.get(size)) is None:
+            view = self._view
+            if view.nbytes * size >= 2**63:
+                # NumPy refuses a view of more bytes than that, though none of them is allocated.
+                return self.read(places[:, None] + np.arange(size))
+            windows = np.ndarray((len(view) - size + 1, size), view.dtype, view, strides=view.strides * 2)
+            self._windows[size] = windows
+        return windows[places]
 
     def take(self, rows: np.ndarray) -> Ragged:
         lengths = self.lengths.take(rows)

@@ -46,6 +46,14 @@ def rebatch(tables: Iterable[pa.Table], size: int) -> Generator[pa.Table, None, 
         yield pa.Table.from_batches(held)
 
 
+def placed_in_split(tables: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:
+    """Each table with the number of its first row."""
+    first_row = 0
+    for table in tables:
+        yield first_row, table
+        first_row += len(table)
+
+
 def _gather(table: pa.Table, order: np.ndarray) -> Iterator[pa.Table]:
     """`table.take(order)` in lots. Arrow's own would first copy the whole table into one chunk."""
     batches = table.to_batches()

@@ -149,7 +149,7 @@ print(ours[0]["text"], mapped[0]["input_ids"], htc.apply(stock, step)[0], htc.ap
 
     assert after_changing("own.py", "", "") == "3_4 [3, 4] {'input_ids': [3, 4]} {'n': 1}"
     assert after_changing("own.py", "[1]", "[2]").endswith("{'n': 2}")
-    after_changing("hf_textcorpora/corpora/families/ptb.py", 'else "_"', 'else "+"')
+    after_changing("hf_textcorpora/corpora/families/ptb.py", 'separator = "_"', 'separator = "+"')
     changed = after_changing("hf_textcorpora/steps/tokenize.py", "int32()).to_numpy()", "int32()).to_numpy() * 2")
     assert changed.startswith("3+4 [6, 8] {'input_ids': [6, 8]}")
 
@@ -175,3 +175,25 @@ def test_a_dataloader_batch_is_a_plain_list_of_rows_to_any_other_collator(tmp_pa
     assert data.with_format("torch").__getitems__([0])[0]["input_ids"].shape == (2,)
     data.save_to_disk(tmp_path)
     assert load_from_disk(tmp_path)[:] == data[:]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.shuffle(seed=0),
+        lambda data: data.filter(lambda row: row["label"] % 3).shuffle(seed=0),
+        lambda data: data.select(range(4, 20)),
+        lambda data: data.sort("label", reverse=True).shard(2, 1, contiguous=False),
+        lambda data: data.train_test_split(0.5, seed=0)["test"],
+        lambda data: htc.mix({"a": data, "b": data.select([3, 1])}),
+    ],
+)
+def test_reordered_rows_still_come_as_columns(change):
+    texts = Dataset.from_dict({"text": ["ab"[: number % 3] + "c" * number for number in range(30)], "label": range(30)})
+    data = htc.apply(texts, htc.Tokenize(letters()))
+    data.__getitems__([0])
+    changed = change(data)
+    batch = changed.__getitems__([5, 0, -1])
+    assert list(batch.columns) == ["label", "input_ids"]
+    assert batch == [changed[5], changed[0], changed[-1]]
+    assert change(data.with_format("torch")).format["type"] == "torch"

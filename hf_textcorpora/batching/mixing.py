@@ -10,6 +10,7 @@ from datasets import Dataset, IterableDataset, concatenate_datasets
 
 from hf_textcorpora.datasets_internals import derived_stream
 from hf_textcorpora.ragged import offsets_of
+from hf_textcorpora.steps.token_dataset import TokenDataset
 from hf_textcorpora.tables import tables_of
 
 DRAWS_AT_ONCE = 4096
@@ -67,7 +68,7 @@ class Mixing:
         for start, size, quota in zip(offsets_of(np.array(sizes)), sizes, self._quotas(sizes), strict=False):
             if quota:
                 chosen.append(start + np.resize(random.permutation(size), quota))
-        return concatenate_datasets(members).select(random.permutation(np.concatenate(chosen)))
+        return TokenDataset.of(concatenate_datasets(members).select(random.permutation(np.concatenate(chosen))))
 
     def __call__(self, streams: list[IterableDataset]) -> Iterator[pa.Table]:
         random, readers = np.random.default_rng(self.seed), [_Cycle(stream) for stream in streams]

@@ -35,19 +35,21 @@ class RandomWindows:
             )
         if short := np.count_nonzero(windows == 0):
             logger.warning("RandomWindows: %s rows are too short for block_size=%d.", f"{short:,}", block_size)
-        self._first_window = offsets_of(windows)
-        self._window_ends = self._first_window[1:]
-        self._shifts = self._index.starts - self._first_window[:-1]
+        first_window = offsets_of(windows)
+        self._window_ends, self._shifts = first_window[1:], self._index.starts - first_window[:-1]
+        # As an array, since converting a number on each call shows in a small batch's time.
+        self._count = np.array(first_window[-1], float)
 
     def __len__(self) -> int:
         """The number of distinct windows."""
-        return int(self._first_window[-1])
+        return int(self._count)
 
     def batch(self, batch_size: int, seed: Any) -> tuple[Any, Any]:
         """`seed` is an int, a NumPy generator or a JAX key."""
         check_count("batch_size", batch_size)
-        drawn = (_generator(seed).random(batch_size) * len(self)).astype(np.int64)
-        starts = self._shifts.take(self._window_ends.searchsorted(drawn, side="right")) + drawn
+        random = seed if type(seed) is np.random.Generator else _generator(seed)
+        drawn = (random.random(batch_size) * self._count).astype(np.int64)
+        starts = self._shifts[self._window_ends.searchsorted(drawn, "right")] + drawn
         tokens = self._index.read_windows(starts, self.block_size + 1)
         convert = converter(self.return_tensors)
         return convert(tokens[:, :-1].astype(np.int64)), convert(tokens[:, 1:].astype(np.int64))

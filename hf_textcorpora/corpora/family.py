@@ -47,6 +47,8 @@ class Family:
     continuous: ClassVar[bool] = False
     # Whether a row is a whole line, which an end token closes, and not a span of a longer text.
     rows_end: ClassVar[bool] = True
+    # What stands between words in a row.
+    word_separator: ClassVar[str] = " "
     options_class: ClassVar[type[Options]] = Options
 
     def __init__(self, options: Any) -> None:

@@ -25,8 +25,8 @@ def tokenizer_for_prompts(job: Job) -> Any:
         prefix = [(backend.id_to_token(number), number) for number in specials.prefix]
         single = [*(token for token, _ in prefix), "$A"]
         backend.post_processor = processors.TemplateProcessing(single, [*single, "$B"], prefix)
-    if job.plan.family.name == "ptb_char" and not (backend.normalizer or backend.pre_tokenizer):
-        backend.normalizer = normalizers.Replace(" ", "_")
+    if (separator := job.plan.family.word_separator) != " " and not (backend.normalizer or backend.pre_tokenizer):
+        backend.normalizer = normalizers.Replace(" ", separator)
     return tokenizer
 
 
@@ -40,25 +40,24 @@ def set_generation_defaults(model: Any, job: Job) -> None:
 def samples(model: Any, job: Job, split: str) -> list[dict[str, str]]:
     """What the model was given and what it made of it."""
     collator, decode = at_epoch(job.collator, 0), job.tokenizer.decode
-    rows = job.dataset[split]
-    found = []
     torch.manual_seed(0)
     with evaluating(model):
-        for row in islice(rows.shuffle(seed=0), SAMPLES):
-            batch = collator([row])
-            ids, hidden = batch["input_ids"][0], batch["labels"][0] != IGNORED
-            if job.task == "masked_lm":
-                made = torch.where(hidden, logits_of(model, batch)[0].argmax(-1).cpu(), ids)
-            else:
-                causal = job.task == "causal_lm"
-                if causal:
-                    ids = ids[
-                        : int(hidden.int().argmax()) if "labels" in row else min(PROMPT_TOKENS, len(ids) // 2 + 1)
-                    ]
-                prompt = ids[None].to(model.device)
-                made = model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=causal)[0]
-                made = made[len(ids) * causal :]
-            found.append(
-                {"input": decode(ids), "output": decode(made, skip_special_tokens=job.task != "span_corruption")}
-            )
-    return found
+        rows = islice(job.dataset[split].shuffle(seed=0), SAMPLES)
+        pairs = [_given_and_made(model, collator([row]), job.task, "labels" in row) for row in rows]
+    plain = job.task != "span_corruption"
+    return [{"input": decode(given), "output": decode(made, skip_special_tokens=plain)} for given, made in pairs]
+
+
+def _given_and_made(model: Any, batch: dict[str, Any], task: str, has_response: bool) -> tuple[Any, Any]:
+    ids, scored = batch["input_ids"][0], batch["labels"][0] != IGNORED
+    if task == "masked_lm":
+        return ids, torch.where(scored, logits_of(model, batch)[0].argmax(-1).cpu(), ids)
+    if task != "causal_lm":
+        return ids, _generated(model, ids, do_sample=False)
+    prompt = ids[: int(scored.int().argmax()) if has_response else min(PROMPT_TOKENS, len(ids) // 2 + 1)]
+    return prompt, _generated(model, prompt, do_sample=True)[len(prompt) :]
+
+
+def _generated(model: Any, ids: Any, do_sample: bool) -> Any:
+    prompt = ids[None].to(model.device)
+    return model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=do_sample)[0]

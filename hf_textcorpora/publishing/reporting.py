@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from hf_textcorpora.hashing import GOLDEN, stable_hashes
 from hf_textcorpora.parallel import ordered_map
-from hf_textcorpora.steps.step import placed_in_split
 from hf_textcorpora.steps.tokenizing import encode_column
-from hf_textcorpora.tables import is_string, tables_of, text_at
+from hf_textcorpora.tables import is_string, placed_in_split, tables_of, text_at
 from hf_textcorpora.tokenization.encoder import Encoder
 from hf_textcorpora.tokenization.loading import load_tokenizer
 from hf_textcorpora.tokenization.unknowns import unknown_spellings

@@ -10,9 +10,9 @@ from hf_textcorpora.parallel import ordered_map
 from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.steps.best_fit import best_fit
 from hf_textcorpora.steps.padding import without_padding
-from hf_textcorpora.steps.step import Change, Context, Step, placed_in_split
+from hf_textcorpora.steps.step import Change, Context, Step
 from hf_textcorpora.steps.token_columns import token_columns
-from hf_textcorpora.tables import holds_text, name_row, rebatch
+from hf_textcorpora.tables import holds_text, name_row, placed_in_split, rebatch
 from hf_textcorpora.tally import Tally
 
 # Best fit chooses among this many bytes of rows at a time.

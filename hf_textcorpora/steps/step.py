@@ -10,7 +10,7 @@ import pyarrow as pa
 from hf_textcorpora.installation import code_version
 from hf_textcorpora.parallel import ordered_map
 from hf_textcorpora.steps.map_batches import as_result, as_table
-from hf_textcorpora.tables import holds_text
+from hf_textcorpora.tables import holds_text, placed_in_split
 from hf_textcorpora.tally import Tally, logger
 
 
@@ -103,10 +103,3 @@ class Step:
 
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith(("_", "splits_rows"))}
-
-
-def placed_in_split(tables: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:
-    first_row = 0
-    for table in tables:
-        yield first_row, table
-        first_row += len(table)

@@ -8,7 +8,7 @@ from datasets import Dataset, IterableDataset
 from tokenizers import processors
 
 from hf_textcorpora.arguments import check_choice, check_count
-from hf_textcorpora.tables import tables_of, text_at
+from hf_textcorpora.tables import placed_in_split, tables_of, text_at
 from hf_textcorpora.tokenization.kinds import KINDS, Settings
 from hf_textcorpora.tokenization.wrapping import SPELLINGS, wrap
 
@@ -44,11 +44,10 @@ def train_tokenizer(
     paths = [columns] if isinstance(columns, str) else columns
 
     def batches() -> Iterator[pa.Array]:
-        first_row = 0
-        for table in tables_of(dataset):
+        table = None
+        for first_row, table in placed_in_split(tables_of(dataset)):
             yield from (text_at(table, path, first_row) for path in paths)
-            first_row += len(table)
-        if not first_row:
+        if table is None:
             raise ValueError("The dataset has no rows to train a tokenizer on.")
 
     backend = train(Settings(batches, vocab_size, min_frequency, roles, order, split_punctuation, alphabet, drop))

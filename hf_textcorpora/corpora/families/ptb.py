@@ -70,6 +70,7 @@ class PennTreebankCharacters(PennTreebank):
     name = "ptb_char"
     description = "The same sentences as characters, with words joined by an underscore."
     tokenizer = "ptb_char"
+    word_separator = "_"
     max_length = 256
 
     def read(self, shard: Shard, tally: Tally) -> Iterator[pa.Table]:
@@ -79,7 +80,7 @@ class PennTreebankCharacters(PennTreebank):
             if spelled_out is None and len(lines):
                 flat = words.flatten()
                 spelled_out = pc.max(pc.utf8_length(flat)).as_py() == 1 and pc.index(flat, "_").as_py() >= 0
-            yield pa.table({"text": pc.binary_join(words, "" if spelled_out else "_")})
+            yield pa.table({"text": pc.binary_join(words, "" if spelled_out else self.word_separator)})
 
 
 def _is_char_file(file: InputFile) -> bool:

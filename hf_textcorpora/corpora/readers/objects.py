@@ -1,5 +1,6 @@
 """Records that are Python objects, to rows. This is the slow and general path of JSON and Parquet."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from operator import getitem
@@ -8,6 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from hf_textcorpora.corpora.readers.request import LINE, BrokenRecord, Request
+
+# NaN is how pandas and Python write a missing value.
+DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 
 
 def table_of_objects(records: Iterable[tuple[int, Any]], request: Request) -> pa.Table:
