@@ -29,7 +29,8 @@ def row_order(dataset: Dataset) -> np.ndarray | None:
 
 
 def is_unformatted(dataset: Dataset) -> bool:
-    return dataset._format_type is None and dataset._format_columns in (None, dataset.column_names)
+    shown = dataset._format_columns
+    return dataset._format_type is None and (shown is None or set(shown) == set(dataset.column_names))
 
 
 def rekey_cache(builder: DatasetBuilder, key: str) -> None:
