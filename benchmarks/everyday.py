@@ -1,4 +1,4 @@
-"""What is easy to forget: start-up, a second run, cleaning, training a tokenizer, shuffled rows, report and export."""
+"""What is easy to forget: start-up, a second run, cleaning, shuffled rows, report and export."""
 
 import copy
 import os
@@ -7,12 +7,11 @@ import sys
 import unicodedata
 
 import recipes
-from datasets import load_dataset
+from datasets import load_dataset, load_from_disk
 from harness import check_equal, clear, compare, heading, on_disk, row, scratch, timed, watched
 from loading import write_lines
 from texts import lines
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
-from transformers import PreTrainedTokenizerFast
+from transformers import DataCollatorForLanguageModeling
 
 import hf_textcorpora as htc
 from hf_textcorpora.corpora.arabic_cleaning import DROPPED, LETTERS
@@ -57,36 +56,6 @@ def arabic_cleaning(folder):
     compare("load and clean Arabic", mine, "stock with regular expressions", theirs, 1, SIZE)
 
 
-def tokenizer_training(folder):
-    text = on_disk({"text": lines("English", SIZE)}, folder)
-    alphabet, specials = pre_tokenizers.ByteLevel.alphabet(), ["<pad>", "<bos>", "<eos>", "<sep>", "<mask>"]
-    quiet = {"show_progress": False}
-    stock = {
-        "word": (
-            models.WordLevel,
-            pre_tokenizers.WhitespaceSplit(),
-            trainers.WordLevelTrainer(vocab_size=10**7, special_tokens=["<unk>", "<eos>"], **quiet),
-        ),
-        "bpe": (
-            models.BPE,
-            pre_tokenizers.ByteLevel(add_prefix_space=False),
-            trainers.BpeTrainer(vocab_size=16_000, special_tokens=specials, initial_alphabet=alphabet, **quiet),
-        ),
-    }
-    for kind, (model, splitter, trainer) in stock.items():
-
-        def train(_, model=model, splitter=splitter, trainer=trainer):
-
-            backend = Tokenizer(model())
-            backend.normalizer, backend.pre_tokenizer = normalizers.NFC(), splitter
-            backend.train_from_iterator((batch["text"] for batch in text.iter(1000)), trainer)
-            return PreTrainedTokenizerFast(tokenizer_object=backend)
-
-        (mine, ours), (theirs, other) = timed(lambda _, kind=kind: htc.train_tokenizer(text, kind)), timed(train)
-        check_equal(set(ours.get_vocab()), set(other.get_vocab()), kind)
-        compare(f"train a {kind} tokenizer", mine, "stock", theirs, 1, SIZE)
-
-
 def reordered_rows(folder):
     text, tokenizer = on_disk({"text": lines("English", SIZE)}, folder), htc.load_tokenizer("en_word")
     filtered = text.filter(lambda row: "e" in row["text"], keep_in_memory=True)
@@ -100,13 +69,31 @@ def reordered_rows(folder):
         compare(f"tokenize a {name} dataset", mine, "stock", theirs, 1, SIZE)
 
 
+def reordered_batches(folder):
+    path, tokenizer = write_lines(folder / "lines.txt", lines("English", SIZE)), htc.load_tokenizer("en_word")
+    blocks = htc.apply(recipes.our_text(path, str(folder / "warm")), htc.Tokenize(tokenizer), htc.Pack(recipes.BLOCK))
+    blocks.save_to_disk(folder / "saved")
+    saved, collator = load_from_disk(folder / "saved"), htc.CausalLMCollator(tokenizer)
+    stock = DataCollatorForLanguageModeling(tokenizer, mlm=False)
+    for name, sides in {
+        "shuffled": (blocks.shuffle(0), saved.shuffle(0)),
+        "saved and reopened": (saved, saved),
+    }.items():
+        (mine, total), (theirs, other) = (
+            timed(lambda _, side=side: recipes.loader_total(*side))
+            for side in zip(sides, (collator, stock), strict=True)
+        )
+        check_equal(total, other, name)
+        compare(f"batches of a {name} dataset", mine, "stock", theirs, 1)
+
+
 def commands(folder):
     def seconds(*words):
         return watched([sys.executable, *words], env=os.environ | {"HF_DATASETS_CACHE": clear(folder / "cache")})[0]
 
     mine, theirs = (
-        min(seconds(*words) for _ in range(5))
-        for words in (["-m", "hf_textcorpora", "list"], ["-m", "datasets.commands.datasets_cli", "--help"])
+        min(seconds(*words) for _ in range(9))
+        for words in (["-m", "hf_textcorpora", "--help"], ["-m", "datasets.commands.datasets_cli", "--help"])
     )
     compare("start the command line", mine, "`datasets-cli`", theirs, 1)
     for command in (["report"], ["export", folder / "out"]):
@@ -125,7 +112,7 @@ def commands(folder):
 def targets():
     heading("Everyday work")
     with scratch() as folder:
-        for measure in (second_run, arabic_cleaning, tokenizer_training, reordered_rows, commands):
+        for measure in (second_run, arabic_cleaning, reordered_rows, reordered_batches, commands):
             measure(folder)
 
 

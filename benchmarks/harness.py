@@ -24,7 +24,7 @@ logging.getLogger("hf_textcorpora").setLevel(logging.ERROR)
 # A process's first `map` pays for imports that belong to no contender.
 datasets.Dataset.from_dict({"text": ["a"]}).map(lambda batch: batch, batched=True)
 # A slow contender is timed fewer times.
-MOST_RUNS, SECONDS_A_CONTENDER = 5, 2.0
+MOST_RUNS, SECONDS_A_CONTENDER = 9, 3.0
 
 
 @contextmanager
@@ -73,6 +73,11 @@ def row(work, ours, peer, ratio, target, at_most=False):
     met = ratio <= target if at_most else ratio >= target
     bound = f"{'at most ' * at_most}{target:g}x"
     print(f"| {work} | {ours} | {peer} | {ratio:.2f}x | {bound} | {'met' if met else '**miss**'} |", flush=True)
+
+
+def ratio_cell(ratio):
+    """A cell of a grid, whose target is to be no slower than stock."""
+    return f"{ratio:.2f}x **miss**" if ratio < 1 else f"{ratio:.1f}x"
 
 
 def compare(work, ours, peer, theirs, target, amount=None, unit="MB/s"):

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from datasets import load_from_disk
-from harness import check_equal, clear, scratch, watched
+from harness import check_equal, clear, ratio_cell, scratch, watched
 from loading import write_lines
 from recipes import BLOCK, total_of
 from texts import lines
@@ -52,12 +52,14 @@ class Grid:
 
     def measure(self, recipe, language, size, tokenizer):
         key = (recipe, self.file(language, size), str(tokenizer))
-        if key not in self.measured and recipe.endswith("command"):
-            self.measured[key] = self.command(*key)
-        elif key not in self.measured:
-            print(json.dumps(key), file=self.server.stdin, flush=True)
-            self.measured[key] = json.loads(self.server.stdout.readline())
+        run = self.command if recipe.endswith("command") else self.in_a_fork
+        if key not in self.measured:
+            self.measured[key] = min(run(*key) for _ in range(3 if size == SMALL else 1))
         return self.measured[key]
+
+    def in_a_fork(self, *key):
+        print(json.dumps(key), file=self.server.stdin, flush=True)
+        return json.loads(self.server.stdout.readline())
 
     def file(self, language, size):
         path = self.folder / f"{language}-{size}.txt"
@@ -83,9 +85,7 @@ class Grid:
             totals.append(large[2])
             check_equal(totals[0], totals[-1], f"{label}, {language}, {ours}, large")
             extended = theirs[0] + (medium[0] - theirs[0]) * (LARGE - SMALL) / (MEDIUM - SMALL)
-            ratios = [
-                f"{ratio:.1f}x" + " **miss**" * (ratio < 1) for ratio in (theirs[0] / small[0], extended / large[0])
-            ]
+            ratios = map(ratio_cell, (theirs[0] / small[0], extended / large[0]))
             cells.append(f"{' / '.join(ratios)} / {large[1] / 1e6:.0f} MB")
         print(f"| {label} | {language} | {' | '.join(cells)} |", flush=True)
 

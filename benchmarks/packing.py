@@ -1,7 +1,5 @@
 """Packing, from a tokenized dataset on disk to its cache file."""
 
-from itertools import chain
-
 import pyarrow.compute as pc
 from harness import check_equal, compare, heading, on_disk, row, scratch, timed
 from texts import lines
@@ -12,12 +10,6 @@ import hf_textcorpora as htc
 
 def tokens_of(dataset):
     return pc.list_flatten(dataset.data.table["input_ids"])
-
-
-def group_texts(batch, length):
-    """The stock recipe, which drops the end of every batch."""
-    joined = list(chain(*batch["input_ids"]))
-    return {"input_ids": [joined[start : start + length] for start in range(0, len(joined) - length + 1, length)]}
 
 
 def targets():

@@ -13,7 +13,7 @@ from datasets import load_dataset
 from harness import check_equal, clear, compare, heading, row, scratch, timed, watched
 from loading import write_lines, write_pairs
 from recipes import total_of_batches
-from texts import lines
+from texts import label, lines
 from torch.utils.data import DataLoader
 from transformers import DataCollatorWithPadding
 
@@ -62,14 +62,16 @@ def run(code, files, folder, prefix=()):
 
 def growth(inputs, folder):
     for work, (kind, code) in WORK.items():
-        (small, _), (large, peak) = (run(code, files, folder) for files in inputs[kind])
+        # A plain load is mostly the system's copying, whose speed varies twofold.
+        runs = range(3 if code.startswith("load") else 1)
+        (small, _), (large, peak) = (min(run(code, files, folder) for _ in runs) for files in inputs[kind])
         row(f"{work}, time for 2 GB", f"{large:.1f} s", f"200 MB {small:.2f} s", large / small, 11, at_most=True)
         row(f"{work}, memory for 2 GB", f"{peak / 1e6:.0f} MB", "1 GB", peak / 1e9, 1, at_most=True)
 
 
-def against_the_stock_stream(folder, size=20_000_000):
+def against_the_stock_stream(folder, size, count, target):
     texts, tokenizer = lines("English", size), htc.load_tokenizer("dialogs")
-    files = [write_pairs(folder / f"small{number}.jsonl", texts[number::10]) for number in range(10)]
+    files = [write_pairs(folder / f"small{number}.jsonl", texts[number::count]) for number in range(count)]
 
     def ours(_):
         rows = htc.apply(
@@ -85,7 +87,7 @@ def against_the_stock_stream(folder, size=20_000_000):
 
     (mine, total), (theirs, other) = timed(ours), timed(stock)
     check_equal(total, other, "streams")
-    compare("stream 20 MB of chunks to batches", mine, "stock", theirs, 5, size)
+    compare(f"stream {label(size)} in {count:,} files to batches", mine, "stock", theirs, target, size)
 
 
 def one_core(pairs, folder):
@@ -126,7 +128,8 @@ def one_core(pairs, folder):
 def targets():
     heading("Scale")
     with scratch() as folder:
-        against_the_stock_stream(folder)
+        against_the_stock_stream(folder, 20_000_000, 10, 5)
+        against_the_stock_stream(folder, 8_000_000, 4000, 1)
         texts = lines("English", SIZE)
         text, pairs = write_lines(folder / "a.txt", texts), write_pairs(folder / "a.jsonl", texts)
         for number in range(10):

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 
 tokenizer_file, text_file, ids_file, split_special_tokens = sys.argv[1:]
 times = []
-for _ in range(3):
+for _ in range(9):
     tokenizer = Tokenizer.from_file(tokenizer_file)
     start = time.perf_counter()
     compiled = tokenizer.compile()

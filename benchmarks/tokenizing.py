@@ -11,7 +11,7 @@ import awkward
 import gigatoken
 import pyarrow as pa
 from datasets import Dataset
-from harness import check_equal, compare, heading, on_disk, row, scratch, timed
+from harness import check_equal, compare, heading, on_disk, ratio_cell, row, scratch, timed
 from texts import books, corpus, label, lines, size_of
 
 import hf_textcorpora as htc
@@ -123,7 +123,7 @@ def grid(kinds=TARGETS, sizes=(100_000, 20_000_000)):
             with scratch() as folder:
                 race = Race(shape(language, size), tokenizer_for(kind, language), folder)
                 ratio = race.checked(stock) / race.ours
-            cells.append(f"{ratio:.1f}x" + " **miss**" * (ratio < 1))
+            cells.append(ratio_cell(ratio))
         print(f"| {kind} | {language} | {' | '.join(cells)} |", flush=True)
 
 
