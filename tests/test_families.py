@@ -147,6 +147,12 @@ def test_labels(write, given, expected, dtype):
         assert getattr(data.features.get("label"), "dtype", None) == dtype
 
 
+def test_labels_that_are_words_are_counted_as_left_out(write, caplog):
+    path = write("a.csv", "post,response,label\na,b,kind\nc,d,\ne,f,rude\n")
+    assert rows("dialogs", path, label_type="none") == rows("dialogs", path)
+    assert caplog.text.count("2 labels left out, as they are not numbers") == 1
+
+
 def test_a_late_float_label_is_never_rounded(write, small_blocks):
     path = write("a.jsonl", jsonl(*({"post": "a", "response": "b", "label": label} for label in [1] * 20 + [0.5])))
     for _ in range(2):

@@ -19,7 +19,7 @@ MISSING = pa.array(["", "nan", "na", "n/a", "null", "none"])
 
 
 def label_type_of(table: pa.Table) -> str:
-    """Labels that are words count as none, like any other extra column."""
+    """Labels that are words count as none."""
     if "label" not in table.column_names or table["label"].null_count == len(table):
         return "none"
     labels = _spelled(table["label"])
@@ -41,6 +41,10 @@ def with_labels(table: pa.Table, sides: Sequence[str], label_type: str, request:
             found,
         )
     if label_type == "none":
+        if not fixed and "label" in table.column_names and table["label"].null_count < len(table):
+            request.tally.add(
+                "labels left out, as they are not numbers", len(table) - _spelled(table["label"]).null_count
+            )
         return table.select(sides)
     labels = _spelled(table["label"]) if "label" in table.column_names else pa.nulls(len(table), pa.int64())
     if label_type == "int" and pa.types.is_floating(labels.type):
