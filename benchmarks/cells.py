@@ -1,6 +1,6 @@
 """Runs each requested cell of the grid in a fork of its own: imports are paid once, and nothing else is shared.
 
-Reads lines of [recipe, file, tokenizer folder], and answers [seconds, added memory, result].
+Reads lines of [recipe, file, tokenizer folder, further arguments], and answers [seconds, added memory, result].
 """
 
 import json
@@ -14,11 +14,11 @@ from harness import anonymous_memory, scratch
 import hf_textcorpora as htc
 
 
-def run(recipe, path, tokenizer_folder, answer):
+def run(recipe, path, tokenizer_folder, further, answer):
     tokenizer = htc.load_tokenizer(tokenizer_folder)
     with scratch() as cache:
         start = time.perf_counter()
-        result = getattr(recipes, recipe)(path, tokenizer, str(cache))
+        result = getattr(recipes, recipe)(path, tokenizer, str(cache), *further)
         os.write(answer, json.dumps([time.perf_counter() - start, result]).encode())
 
 

@@ -75,14 +75,10 @@ def reordered_batches(folder):
     blocks.save_to_disk(folder / "saved")
     saved, collator = load_from_disk(folder / "saved"), htc.CausalLMCollator(tokenizer)
     stock = DataCollatorForLanguageModeling(tokenizer, mlm=False)
-    for name, sides in {
-        "shuffled": (blocks.shuffle(0), saved.shuffle(0)),
-        "saved and reopened": (saved, saved),
-    }.items():
-        (mine, total), (theirs, other) = (
-            timed(lambda _, side=side: recipes.loader_total(*side))
-            for side in zip(sides, (collator, stock), strict=True)
-        )
+    cases = {"shuffled": (blocks.shuffle(0), saved.shuffle(0)), "saved and reopened": (saved, saved)}
+    for name, (our_rows, their_rows) in cases.items():
+        mine, total = timed(lambda _, rows=our_rows: recipes.loader_total(rows, collator))
+        theirs, other = timed(lambda _, rows=their_rows: recipes.loader_total(rows, stock))
         check_equal(total, other, name)
         compare(f"batches of a {name} dataset", mine, "stock", theirs, 1)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from datasets import load_from_disk
 from harness import check_equal, clear, ratio_cell, scratch, watched
 from loading import write_lines
-from recipes import BLOCK, total_of
+from recipes import BLOCK, FEATURES, total_of
 from texts import lines
 from tokenizing import LANGUAGES, TARGETS, tokenizer_for
 
@@ -50,8 +50,8 @@ class Grid:
     def __init__(self, folder, server):
         self.folder, self.server, self.measured = folder, server, {}
 
-    def measure(self, recipe, language, size, tokenizer):
-        key = (recipe, self.file(language, size), str(tokenizer))
+    def measure(self, recipe, language, size, tokenizer, further):
+        key = (recipe, self.file(language, size), str(tokenizer), further)
         run = self.command if recipe.endswith("command") else self.in_a_fork
         if key not in self.measured:
             self.measured[key] = min(run(*key) for _ in range(3 if size == SMALL else 1))
@@ -65,7 +65,7 @@ class Grid:
         path = self.folder / f"{language}-{size}.txt"
         return str(path) if path.exists() else write_lines(path, lines(language, size))
 
-    def command(self, recipe, path, tokenizer):
+    def command(self, recipe, path, tokenizer, _):
         out = clear(self.folder / "out")
         ours = ["-m", "hf_textcorpora", "prepare", "ptb", "--data-files", path, "--tokenizer", tokenizer, "--out", out]
         ours += ["--max-length", BLOCK, "--validation", 0]
@@ -75,12 +75,12 @@ class Grid:
         )
         return seconds, peak, total_of([load_from_disk(out)["train"].data.table])
 
-    def row(self, label, language, tokenizer, interfaces):
+    def row(self, label, language, tokenizer, interfaces, *further):
         tokenizer.save_pretrained(saved := self.folder / f"{label}-{language}")
         cells, totals = [], []
         for ours, stock in interfaces.values():
-            small, large = (self.measure(ours, language, size, saved) for size in (SMALL, LARGE))
-            theirs, medium = (self.measure(stock, language, size, saved) for size in (SMALL, MEDIUM))
+            small, large = (self.measure(ours, language, size, saved, further) for size in (SMALL, LARGE))
+            theirs, medium = (self.measure(stock, language, size, saved, further) for size in (SMALL, MEDIUM))
             check_equal(small[2], theirs[2], f"{label}, {language}, {ours}")
             totals.append(large[2])
             check_equal(totals[0], totals[-1], f"{label}, {language}, {ours}, large")
@@ -90,9 +90,9 @@ class Grid:
         print(f"| {label} | {language} | {' | '.join(cells)} |", flush=True)
 
 
-def table_head(title, interfaces):
+def table_head(title, interfaces, subject="tokenizer"):
     print(f"\n### {title}\n\nTimes the speed of stock on 100 KB / on 200 MB / peak memory on 200 MB.\n")
-    print(f"| tokenizer | text | {' | '.join(interfaces)} |\n{'|---' * (len(interfaces) + 2)}|")
+    print(f"| {subject} | text | {' | '.join(interfaces)} |\n{'|---' * (len(interfaces) + 2)}|")
 
 
 def grid():
@@ -102,7 +102,11 @@ def grid():
         table_head("From a file to ids", TO_IDS)
         for kind in TARGETS:
             for language in LANGUAGES:
-                cells.row(kind, language, tokenizer_for(kind, language), TO_IDS)
+                cells.row(kind, language, tokenizer_for(kind, language), TO_IDS, "Tokenize")
+        table_head("From a file through the other steps", TO_IDS, "step")
+        for feature in list(FEATURES)[1:]:
+            for language, name in BATCH_TOKENIZERS.items():
+                cells.row(f"`{feature}`", language, htc.load_tokenizer(name), TO_IDS, feature)
         interfaces = TO_BATCHES | {"command line": ("ours_command", "stock_command")}
         table_head("From a file to packed batches", interfaces)
         for language, name in BATCH_TOKENIZERS.items():

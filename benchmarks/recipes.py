@@ -9,7 +9,7 @@ from transformers import DataCollatorForLanguageModeling, GPT2Config, GPT2LMHead
 
 import hf_textcorpora as htc
 
-BLOCK, BATCH = 256, 64
+BLOCK, BATCH, PADDED = 256, 64, 32
 
 
 def total_of(tables):
@@ -29,9 +29,35 @@ def group_texts(batch):
     return {name: [ids[at : at + BLOCK] for at in range(0, len(ids), BLOCK)] for name, ids in joined.items()}
 
 
-def stock_ids(path, tokenizer, cache, streaming=False):
+def stock_dialog(tokenizer, texts):
+    bos, eos = [tokenizer.bos_token_id], [tokenizer.eos_token_id]
+    sep = eos if tokenizer.sep_token_id is None else [tokenizer.sep_token_id]
+    pairs = list(zip(*(tokenizer(texts, add_special_tokens=False)["input_ids"] for _ in range(2)), strict=True))
+    return {
+        "input_ids": [bos + post + sep + response + eos for post, response in pairs],
+        "labels": [[-100] * (len(post) + 2) + response + eos for post, response in pairs],
+    }
+
+
+# For each feature, our steps and the stock function. A pair has the same line on both sides.
+FEATURES = {
+    "Tokenize": (lambda tokenizer: [htc.Tokenize(tokenizer)], lambda tokenizer, texts: tokenizer(texts)),
+    "TokenizePairs": (
+        lambda tokenizer: [htc.TokenizePairs(tokenizer, "text", "text")],
+        lambda tokenizer, texts: tokenizer(texts, text_target=texts),
+    ),
+    "TokenizeDialog": (lambda tokenizer: [htc.TokenizeDialog(tokenizer, "text", "text")], stock_dialog),
+    "Pad": (
+        lambda tokenizer: [htc.Tokenize(tokenizer), htc.Pad(tokenizer, PADDED)],
+        lambda tokenizer, texts: tokenizer(texts, padding="max_length", truncation=True, max_length=PADDED),
+    ),
+}
+
+
+def stock_ids(path, tokenizer, cache, feature="Tokenize", streaming=False):
     text = load_dataset("text", data_files=path, split="train", cache_dir=cache, streaming=streaming)
-    return text.map(lambda batch: tokenizer(batch["text"]), batched=True, remove_columns="text")
+    function = FEATURES[feature][1]
+    return text.map(lambda batch: function(tokenizer, batch["text"]), batched=True, remove_columns="text")
 
 
 def stock_blocks(path, tokenizer, cache):
@@ -53,18 +79,19 @@ def trainer_settings(tokenizer, cache):
     return model, TrainingArguments(cache, per_device_train_batch_size=BATCH, dataloader_pin_memory=False)
 
 
-def ours_apply(path, tokenizer, cache):
-    return total_of([htc.apply(our_text(path, cache), htc.Tokenize(tokenizer)).data.table])
+def ours_apply(path, tokenizer, cache, feature):
+    return total_of([htc.apply(our_text(path, cache), *FEATURES[feature][0](tokenizer)).data.table])
 
 
-def ours_map(path, tokenizer, cache):
-    return total_of(
-        [our_text(path, cache).map(htc.Tokenize(tokenizer), batched=True, remove_columns="text").data.table]
-    )
+def ours_map(path, tokenizer, cache, feature):
+    rows = our_text(path, cache)
+    for step in FEATURES[feature][0](tokenizer):
+        rows = rows.map(step, batched=True, remove_columns=rows.column_names)
+    return total_of([rows.data.table])
 
 
-def stock_map(path, tokenizer, cache):
-    return total_of([stock_ids(path, tokenizer, cache).data.table])
+def stock_map(path, tokenizer, cache, feature):
+    return total_of([stock_ids(path, tokenizer, cache, feature).data.table])
 
 
 def total_of_rows(rows):
@@ -74,12 +101,12 @@ def total_of_rows(rows):
     return [count, total]
 
 
-def ours_stream(path, tokenizer, cache):
-    return total_of_rows(htc.apply(our_text(path, cache, streaming=True), htc.Tokenize(tokenizer)))
+def ours_stream(path, tokenizer, cache, feature):
+    return total_of_rows(htc.apply(our_text(path, cache, streaming=True), *FEATURES[feature][0](tokenizer)))
 
 
-def stock_stream(path, tokenizer, cache):
-    return total_of_rows(stock_ids(path, tokenizer, cache, streaming=True))
+def stock_stream(path, tokenizer, cache, feature):
+    return total_of_rows(stock_ids(path, tokenizer, cache, feature, streaming=True))
 
 
 def ours_loader(path, tokenizer, cache):
