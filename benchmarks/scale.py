@@ -1,6 +1,7 @@
 """How time and memory grow from 200 MB to 2 GB, streams against the stock stream, and the speed of one core.
 
-The 2 GB are ten files of 200 MB, or those ten joined. Repeats do not matter to growth and memory.
+The 2 GB are ten files of 200 MB, or those ten joined. Repeats would hide a word cache that grows, so one input is
+Chinese characters in random order.
 """
 
 import json
@@ -9,6 +10,7 @@ import shutil
 import sys
 from importlib.util import find_spec
 
+import numpy as np
 from datasets import load_dataset
 from harness import check_equal, clear, compare, heading, row, scratch, timed, watched
 from loading import write_lines, write_pairs
@@ -37,6 +39,7 @@ WORK = {
     "load lines": ("lines", 'load("ptb")'),
     "load JSON Lines": ("pairs", 'load("dialogs")'),
     "load and `apply`": ("pairs", APPLY),
+    "load and `apply`, text that never repeats": ("random", 'htc.apply(load("ptb"), htc.Tokenize(tokenizer))'),
     "stream chunks to batches": ("chunks", STREAM),
     "stream one file to batches": ("pairs", STREAM),
     "report": ("pairs", 'htc.report(load("dialogs"), tokenizer)'),
@@ -50,6 +53,17 @@ def joined(path, target):
             with open(path, "rb") as part:
                 shutil.copyfileobj(part, output)
     return str(target)
+
+
+def never_repeating(path, size):
+    codes = np.frombuffer("".join(lines("Chinese", 2_000_000)).encode("utf-32-le"), "<u4")
+    random = np.random.default_rng(0)
+    with open(path, "wb") as file:
+        while file.tell() < size:
+            drawn = random.choice(codes, 1_000_000)
+            drawn[::100] = ord("\n")
+            file.write(drawn.tobytes().decode("utf-32-le").encode())
+    return str(path)
 
 
 def run(code, files, folder, prefix=()):
@@ -137,6 +151,7 @@ def targets():
         inputs = {
             "lines": [[text], [joined(text, folder / "b.txt")]],
             "pairs": [[pairs], [joined(pairs, folder / "b.jsonl")]],
+            "random": [[never_repeating(folder / f"{size}.txt", size)] for size in (SIZE, 10 * SIZE)],
             "chunks": [[pairs], [folder / "chunk*.jsonl"]],
         }
         growth(inputs, folder)

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import sys
 import unicodedata
 from functools import cache, partial
 
@@ -228,6 +229,26 @@ def test_using_the_tokenizer_while_a_stream_runs_changes_nothing(small_blocks):
 def test_a_full_piece_cache_starts_again(monkeypatch):
     monkeypatch.setattr("hf_textcorpora.tokenization.engines.pieces.CACHED_PIECES", 3)
     check_on_odd_text(tokenizer(BERT), htc.Tokenize(tokenizer(BERT)), 10)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
+def test_text_that_never_repeats_does_not_fill_the_memory():
+    code = """
+import numpy as np, pyarrow as pa, hf_textcorpora as htc
+from hf_textcorpora.tokenization.engines import byte_level
+byte_level.NEW_BYTES = 4 << 20
+tokenizer, random = htc.load_tokenizer("dialogs"), np.random.default_rng(0)
+step = htc.Tokenize(tokenizer)
+for megabytes in (20, 60):
+    for _ in range(megabytes):
+        text = random.integers(0x4E00, 0x9F00, 330_000, dtype="<u4").tobytes().decode("utf-32-le")
+        rows = [text[start : start + 10] for start in range(0, len(text), 10)]
+        ids = step(pa.table({"text": rows}))["input_ids"]
+        assert ids[:3].to_pylist() == tokenizer(rows[:3])["input_ids"]
+    print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) >> 10)
+"""
+    early, late = map(int, python(code).split())
+    assert late - early < 100
 
 
 def test_a_small_input_does_not_start_gigatoken():

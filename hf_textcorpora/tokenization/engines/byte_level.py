@@ -22,6 +22,8 @@ KNOWN_SPLITS = [
 ]
 # Copying this many rows costs less than wrapping them.
 FEW_ROWS = 256
+# gigatoken never forgets a word, and keeps several bytes for each new one. It starts again after this many.
+NEW_BYTES = 32 << 20
 RECENT = CharacterTable(is_recent)
 
 
@@ -30,8 +32,6 @@ class ByteLevelEngine(Engine):
     worthwhile_from = 256 << 10
 
     def __init__(self, parts: Parts) -> None:
-        import gigatoken
-
         super().__init__(parts)
         model, backend = parts.model_json, parts.backend
         # gigatoken needs a token for every byte. Rows that come to use one of these extra ids are not trusted.
@@ -41,7 +41,14 @@ class ByteLevelEngine(Engine):
             self._first_extra = max(backend.get_vocab().values()) + 1
             extras = json.dumps(dict(zip(missing, count(self._first_extra))))
             model = model.replace('"vocab":{', f'"vocab":{extras[:-1]},', 1)
-        self._tokenizer = gigatoken.Tokenizer.from_json(parts.json_with(_found_by_gigatoken(parts), model))
+        self._description = parts.json_with(_found_by_gigatoken(parts), model)
+        self._start()
+
+    def _start(self) -> None:
+        import gigatoken
+
+        self._new_bytes = 0
+        self._tokenizer = gigatoken.Tokenizer.from_json(self._description)
 
     @classmethod
     def fits(cls, parts: Parts) -> bool:
@@ -58,6 +65,9 @@ class ByteLevelEngine(Engine):
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
         text = utf8_bytes(texts)
+        if self._new_bytes > NEW_BYTES:
+            self._start()
+        self._new_bytes += _likely_new_bytes(text.values)
         rows = texts.view(pa.binary()).to_pylist() if len(texts) < FEW_ROWS else _as_awkward(text)
         # It encodes up to a megabyte on the calling thread, and gives each caller a word cache of its own.
         layout = self._tokenizer.encode_batch(rows).layout
@@ -66,6 +76,11 @@ class ByteLevelEngine(Engine):
         if self._first_extra is not None:
             unsure = np.union1d(unsure, ids.rows_with(ids.values >= self._first_extra))
         return ids, unsure
+
+
+def _likely_new_bytes(data: np.ndarray) -> int:
+    """Short words between spaces come again, and runs without spaces, as in Chinese, seldom do."""
+    return max(len(data) - 8 * int(np.count_nonzero(data == 32)), len(data) // 8)
 
 
 def _as_awkward(text: Ragged) -> Any:
