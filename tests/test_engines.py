@@ -53,6 +53,7 @@ ADDED = {
     "plain": ["foo", "<|im_start|>"],
     "spaced": ["new york", "é", "Kelvin", "紅樓"],
     "overlapping": ["   ", "  ", "<|im", AddedToken("start|>x", normalized=False), AddedToken("e", normalized=False)],
+    "control": [AddedToken("a\x01", normalized=False)],
     "stripping": [AddedToken("foo", lstrip=True, rstrip=True, normalized=False), AddedToken("the", single_word=True)],
 }
 

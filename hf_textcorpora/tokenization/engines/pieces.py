@@ -37,15 +37,21 @@ class PieceEngine(Engine):
         self._backend.add_tokens([AddedToken(PIECE_END, normalized=False)])
         self._end_id = self._backend.token_to_id(PIECE_END) or 0
         first = parts.pre_tokenizers[0]
-        # In a joined text only the first piece would get its prefix. A vocabulary with gaps may own the new id.
-        self._joins = first.get("prepend_scheme") != "first" and parts.backend.id_to_token(self._end_id) is None
-        self._joins_spaces = not first.get("split", True)
+        # In a joined text only the first piece would get such a prefix.
+        self._joins = first.get("prepend_scheme") != "first" and self._end_is_unmistakable()
+        self._keeps_runs_of_spaces = not first.get("split", True)
         self._cuts_at_newlines = first["type"] in DROPS_WHITE_SPACE
         self._cuts_at_hanzi = (
             self._cuts_at_newlines
             and any(stage.get("handle_chinese_chars") for stage in parts.normalizers)
             and not any(token.single_word for token in parts.added)
         )
+
+    def _end_is_unmistakable(self) -> bool:
+        """A vocabulary with gaps may own its id, and another added token may overlap it."""
+        backend = self.parts.backend
+        overlapped = any(PIECE_END[0] in token.content for token in backend.get_added_tokens_decoder().values())
+        return backend.id_to_token(self._end_id) is None and not overlapped
 
     @classmethod
     def fits(cls, parts: Parts) -> bool:
@@ -73,7 +79,7 @@ class PieceEngine(Engine):
         data = text.values
         cut = np.empty(len(data) + 1, bool)
         np.equal(data, 32, out=cut[:-1])
-        if self._joins_spaces:
+        if self._keeps_runs_of_spaces:
             # A run of spaces and of ▁, whose last byte this is, may be one token.
             cut[1:-1] &= (data[:-1] != 32) & (data[:-1] != 0x81)
         if self._cuts_at_newlines:
