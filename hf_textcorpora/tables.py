@@ -14,6 +14,9 @@ from hf_textcorpora.ragged import offsets_of, whole
 BATCH_BYTES = 1 << 20
 # Rows of a shuffled dataset are gathered in larger lots, since each lot visits every record batch.
 GATHER_BYTES = 32 << 20
+# Until it has freed a larger block, glibc hands a batch's temporaries back to the system, and each next batch faults
+# them in again. This block is never touched.
+np.empty(16 * BATCH_BYTES, np.uint8)
 
 
 def tables_of(dataset: Dataset | IterableDataset, size: int = BATCH_BYTES) -> Iterator[pa.Table]:
