@@ -70,12 +70,11 @@ def stream_shards(stream: IterableDataset) -> list[Any]:
 
 
 def one_shard(stream: IterableDataset, count: int, index: int) -> IterableDataset:
-    """`stream.shard(count, index)` for `stream_tables`. It lists all shards, so a pass would be quadratic."""
+    """As `stream.shard(count, index)`, which lists every shard on each call and so makes a pass quadratic."""
     source, plain = stream._ex_iterable, not (stream._distributed or stream.epoch)
     if plain and isinstance(source, DerivedExamples):
-        part = DerivedExamples(
-            [one_shard(inner, count, index) for inner in source.sources], source.derive, source.features
-        )
+        sources = [one_shard(inner, count, index) for inner in source.sources]
+        part = DerivedExamples(sources, source.derive, source.features)
     elif plain and type(source) is ArrowExamplesIterable and source.num_shards == count:
         chosen = {name: [value[index]] for name, value in source.kwargs.items() if isinstance(value, list)}
         part = ArrowExamplesIterable(source.generate_tables_fn, source.kwargs | chosen)

@@ -34,8 +34,9 @@ def rebatch(tables: Iterable[pa.Table], size: int) -> Generator[pa.Table, None, 
         for batch in table.to_batches():
             if not len(batch):
                 continue
-            row_bytes = batch.nbytes / len(batch)
-            step = -(-len(batch) // max(round(row_bytes * len(batch) / size), 1))
+            batch_bytes = batch.nbytes
+            row_bytes = batch_bytes / len(batch)
+            step = -(-len(batch) // max(round(batch_bytes / size), 1))
             for start in range(0, len(batch), step):
                 if held and not held[0].schema.equals(batch.schema):
                     yield pa.Table.from_batches(held)

@@ -24,7 +24,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Not every terminal can show Arabic or Chinese.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # The collector would otherwise walk the objects of every imported library, now and again at exit.
+    # The collector would otherwise walk the objects of every imported library, during the command and at exit.
     gc.freeze()
     try:
         app()

@@ -42,9 +42,8 @@ def with_labels(table: pa.Table, sides: Sequence[str], label_type: str, request:
         )
     if label_type == "none":
         if not fixed and "label" in table.column_names and table["label"].null_count < len(table):
-            request.tally.add(
-                "labels left out, as they are not numbers", len(table) - _spelled(table["label"]).null_count
-            )
+            words = len(table) - _spelled(table["label"]).null_count
+            request.tally.add("labels left out, as they are not numbers", words)
         return table.select(sides)
     labels = _spelled(table["label"]) if "label" in table.column_names else pa.nulls(len(table), pa.int64())
     if label_type == "int" and pa.types.is_floating(labels.type):
