@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from tokenizers import Tokenizer, pre_tokenizers
 
 from hf_textcorpora.parallel import ordered_map
+from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import code_points
 from hf_textcorpora.tokenization.engines.engine import Parts
 from hf_textcorpora.tokenization.engines.word_splitter import WordSplitter
@@ -37,13 +38,15 @@ def count_words(batches: Iterable[pa.Array], backend: Tokenizer) -> Counter[str]
 
 def _words(texts: pa.Array, splitter: WordSplitter) -> pa.Array:
     words = splitter.split(texts)
+    found = words.strings()
     if not len(words.unsure):
-        return words.strings()
+        return found
     redone = pa.array(map(splitter.slowly, texts.take(words.unsure).to_pylist()), pa.list_(pa.string()))
-    rows = pa.ListArray.from_arrays(words.row_offsets, words.strings())
-    places = np.arange(len(rows))
-    places[words.unsure] = len(rows) + np.arange(len(redone))
-    return pa.concat_arrays([rows, redone]).take(places).flatten()
+    pool = pa.concat_arrays([found, redone.flatten()])
+    # Each row as the places of its words in the pool.
+    rows = Ragged(np.arange(len(found)), words.row_offsets)
+    better = Ragged.from_lengths(np.arange(len(found), len(pool)), pc.list_value_length(redone).to_numpy())
+    return pool.take(rows.replace_rows(words.unsure, better).values)
 
 
 def count_byte_level_words(batches: Iterable[pa.Array]) -> Counter[str]:

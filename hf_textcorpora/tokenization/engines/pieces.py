@@ -8,7 +8,7 @@ import re
 
 import numpy as np
 import pyarrow as pa
-from tokenizers import AddedToken
+from tokenizers import AddedToken, Tokenizer
 
 from hf_textcorpora.ragged import Ragged
 from hf_textcorpora.strings import strings_at, utf8_bytes
@@ -33,12 +33,9 @@ class PieceEngine(Engine):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._cache: dict[bytes, bytes] = {}
-        self._backend = own_backend(parts.backend)
-        self._backend.add_tokens([AddedToken(PIECE_END, normalized=False)])
-        self._end_id = self._backend.token_to_id(PIECE_END) or 0
         first = parts.pre_tokenizers[0]
         # In a joined text only the first piece would get such a prefix.
-        self._joins = first.get("prepend_scheme") != "first" and self._end_is_unmistakable()
+        self._joined = None if first.get("prepend_scheme") == "first" else _with_piece_end(parts.backend)
         self._keeps_runs_of_spaces = not first.get("split", True)
         self._cuts_at_newlines = first["type"] in DROPS_WHITE_SPACE
         self._cuts_at_hanzi = (
@@ -46,12 +43,6 @@ class PieceEngine(Engine):
             and any(stage.get("handle_chinese_chars") for stage in parts.normalizers)
             and not any(token.single_word for token in parts.added)
         )
-
-    def _end_is_unmistakable(self) -> bool:
-        """A vocabulary with gaps may own its id, and another added token may overlap it."""
-        backend = self.parts.backend
-        overlapped = any(PIECE_END[0] in token.content for token in backend.get_added_tokens_decoder().values())
-        return backend.id_to_token(self._end_id) is None and not overlapped
 
     @classmethod
     def fits(cls, parts: Parts) -> bool:
@@ -110,12 +101,21 @@ class PieceEngine(Engine):
         return Ragged.from_cells(cached, np.int32).replace_rows(missing, fresh)
 
     def _encode_each(self, pieces: list[str]) -> Ragged:
-        if not self._joins:
+        if self._joined is None:
             return encode_rows(self.parts.backend, pieces)
         lots = (pieces[start : start + PIECES_A_TEXT] for start in range(0, len(pieces), PIECES_A_TEXT))
-        ids = encode_rows(self._backend, [PIECE_END.join(lot) + PIECE_END for lot in lots]).values
-        ends = ids == self._end_id
+        ids = encode_rows(self._joined, [PIECE_END.join(lot) + PIECE_END for lot in lots]).values
+        ends = ids == self._joined.token_to_id(PIECE_END)
         return Ragged(ids, np.append(0, ends.nonzero()[0] + 1)).filter(~ends)
+
+
+def _with_piece_end(backend: Tokenizer) -> Tokenizer | None:
+    """None where another added token may overlap that token, or a vocabulary with gaps owns its id."""
+    if any(PIECE_END[0] in token.content for token in backend.get_added_tokens_decoder().values()):
+        return None
+    ours = own_backend(backend)
+    ours.add_tokens([AddedToken(PIECE_END, normalized=False)])
+    return ours if backend.id_to_token(ours.token_to_id(PIECE_END) or 0) is None else None
 
 
 def _merges_stop_at_words(parts: Parts) -> bool:

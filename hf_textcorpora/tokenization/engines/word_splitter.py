@@ -44,6 +44,7 @@ class WordSplitter:
     def __init__(self, parts: Parts) -> None:
         self.parts = parts
         self._form: Any = next(iter(parts.normalizer_types), None)
+        self._their_form: Any = self._form and getattr(normalizers, self._form)()
         self._classes = CharacterTable(self._class_of)
         self._ascii_classes = bytes(self._classes[np.arange(128, dtype=np.uint8)].tolist()) + bytes(128)
 
@@ -57,7 +58,7 @@ class WordSplitter:
         kind = CLASS_BY_WORDS.get(len(self.slowly(f"1{character}{character}1")), WORD)
         if self._form is None:
             return kind
-        normalized = getattr(normalizers, self._form)().normalize_str(character)
+        normalized = self._their_form.normalize_str(character)
         if normalized != unicodedata.normalize(self._form, character):
             return UNSURE
         if normalized == character and stands_alone(character):
