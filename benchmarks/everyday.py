@@ -14,8 +14,8 @@ from texts import lines
 from transformers import DataCollatorForLanguageModeling
 
 import hf_textcorpora as htc
-from hf_textcorpora.corpora.arabic_cleaning import DROPPED, LETTERS
-from hf_textcorpora.corpora.families import FAMILIES
+from hf_textcorpora.corpora.presets import PRESETS
+from hf_textcorpora.corpora.presets.arabic_cleaning import DROPPED, LETTERS
 
 SIZE = 10_000_000
 
@@ -93,7 +93,7 @@ def commands(folder):
     )
     compare("start the command line", mine, "`datasets-cli`", theirs, 1)
     for command in (["report"], ["export", folder / "out"]):
-        times = {name: seconds("-m", "hf_textcorpora", *command, name) for name in FAMILIES}
+        times = {name: seconds("-m", "hf_textcorpora", *command, name) for name in PRESETS}
         slowest = max(times, key=times.get)
         row(
             f"`{command[0]}`, slowest corpus ({slowest})",

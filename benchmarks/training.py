@@ -17,7 +17,7 @@ from transformers import (
 )
 
 import hf_textcorpora as htc
-from hf_textcorpora.jobs.small_models import small_model
+from hf_textcorpora.jobs.models import small_model
 
 ROWS, BATCH = 2048, 32
 

@@ -4,7 +4,7 @@ from hf_textcorpora.batching.bptt import BPTTBatches
 from hf_textcorpora.batching.causal import CausalLMCollator
 from hf_textcorpora.batching.masked import MaskedLMCollator
 from hf_textcorpora.batching.mixing import mix
-from hf_textcorpora.batching.plain import PaddingCollator
+from hf_textcorpora.batching.padding import PaddingCollator
 from hf_textcorpora.batching.sampler import TokenBudgetSampler
 from hf_textcorpora.batching.seq2seq import Seq2SeqCollator
 from hf_textcorpora.batching.spans import SpanCorruptionCollator
@@ -16,9 +16,11 @@ from hf_textcorpora.jobs.preparing import prepare
 from hf_textcorpora.publishing.exporting import export
 from hf_textcorpora.publishing.reporting import report
 from hf_textcorpora.steps.apply import apply
+from hf_textcorpora.steps.functions import Filter
 from hf_textcorpora.steps.mask import Mask
 from hf_textcorpora.steps.pack import Pack
 from hf_textcorpora.steps.pad import Pad
+from hf_textcorpora.steps.step import Step
 from hf_textcorpora.steps.tokenize import Tokenize
 from hf_textcorpora.steps.tokenize_dialog import TokenizeDialog
 from hf_textcorpora.steps.tokenize_pairs import TokenizePairs
@@ -29,6 +31,7 @@ __all__ = [
     "BPTTBatches",
     "CausalLMCollator",
     "CorpusError",
+    "Filter",
     "Job",
     "Mask",
     "MaskedLMCollator",
@@ -38,6 +41,7 @@ __all__ = [
     "RandomWindows",
     "Seq2SeqCollator",
     "SpanCorruptionCollator",
+    "Step",
     "StreamBatches",
     "TokenBudgetSampler",
     "Tokenize",

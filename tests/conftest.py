@@ -54,7 +54,7 @@ def write(tmp_path):
 def small_blocks(monkeypatch):
     """Makes a few lines span many blocks and batches."""
     monkeypatch.setattr("hf_textcorpora.corpora.readers.blocks.BLOCK_BYTES", 64)
-    monkeypatch.setattr("hf_textcorpora.tables.tables_of.__defaults__", (64,))
+    monkeypatch.setattr("hf_textcorpora.core.tables.tables_of.__defaults__", (64,))
 
 
 @pytest.fixture

@@ -6,8 +6,7 @@ from graphlib import TopologicalSorter
 from support import ROOT
 
 PACKAGE = ROOT / "hf_textcorpora"
-# Any module that is not named here is a shared helper, below them all.
-LAYERS = ["corpora", "tokenization", "steps", "batching", "folders", "jobs", "publishing", "spark", "public"]
+LAYERS = ["core", "corpora", "tokenization", "batching", "steps", "tasks", "jobs", "publishing", "spark", "public"]
 LAYERS += ["__init__", "cli", "__main__"]
 
 
@@ -28,8 +27,7 @@ def imports():
 
 
 def layer(module):
-    top = module.split(".")[0]
-    return LAYERS.index(top) if top in LAYERS else -1
+    return LAYERS.index(module.split(".")[0])
 
 
 def test_no_module_imports_a_higher_layer():

@@ -1,1 +1,1 @@
-"""Ids to tensors: collators, windows, samplers and streams of batches."""
+"""Stored ids to tensors: random access, collators, windows, samplers and streams of batches."""

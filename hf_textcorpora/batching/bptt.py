@@ -7,16 +7,26 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from hf_textcorpora.arguments import check_count
-from hf_textcorpora.batching.tensors import check_tensor_kind, converter
-from hf_textcorpora.ragged import offsets_of
-from hf_textcorpora.row_index import RowIndex
+from hf_textcorpora.batching.row_index import RowIndex
+from hf_textcorpora.batching.tensors import TensorKind, check_tensor_kind, converter
+from hf_textcorpora.core.arguments import check_count
+from hf_textcorpora.core.ragged import offsets_of
 
 
 class BPTTBatches:
-    """Tokens 0 to 10 with a batch size of 3 give the columns 0 1 2, 4 5 6 and 7 8 9.
+    """All rows end to end in parallel columns. Iterating yields time-major `(x, y)`, read from the memory map.
 
-    With `repeat`, every column is the whole stream. Iterating reads from the memory map, a batch at a time.
+    Args:
+        dataset: Tokenized rows.
+        batch_size: The number of columns.
+        steps: The time steps of a batch.
+        repeat: Whether every column is the whole stream.
+        column: The column of ids.
+        return_tensors: "pt", "np" or "jax".
+
+    Example:
+        >>> BPTTBatches(Dataset.from_dict({"input_ids": [list(range(11))]}), batch_size=3, steps=2).matrix.T.tolist()
+        [[0, 1, 2], [4, 5, 6], [7, 8, 9]]
     """
 
     def __init__(
@@ -27,7 +37,7 @@ class BPTTBatches:
         *,
         repeat: bool = False,
         column: str = "input_ids",
-        return_tensors: str = "pt",
+        return_tensors: TensorKind = "pt",
     ) -> None:
         check_count("batch_size", batch_size)
         check_count("steps", steps)

@@ -1,39 +1,56 @@
 """`CausalLMCollator`."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
-from hf_textcorpora.batching.collator import Collator, Columns, Shaping
-from hf_textcorpora.steps.masking import is_packed
-from hf_textcorpora.steps.padding import IGNORED
+import numpy as np
+
+from hf_textcorpora.batching.collator import Batch, Collator, Shaping
+from hf_textcorpora.batching.rows import BatchColumns
+from hf_textcorpora.core.sequences import IGNORED, TARGET_MASKS
+from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class CausalLMCollator(Collator):
-    """[5, 6, 7] and [8, 9] become
+    """Batches for a model that predicts the next token. The model shifts the labels.
 
-        input_ids [[5, 6, 7], [8, 9, pad]]    labels [[-100, 6, 7], [-100, 9, -100]]    and an attention_mask
+    The labels are the ids, or the rows' own `labels`, less any token whose `completion_mask` or `assistant_masks` is 0.
+    Rows from `Pack(..., "best_fit")` get `position_ids` and `use_cache=False` in place of the attention mask, which
+    is how `transformers` knows to keep them apart.
 
-    The model shifts the labels. Rows from `Pack(..., "best_fit")` get `position_ids` and `use_cache=False` in
-    place of the mask, which is how `transformers` knows to keep them apart.
+    Args:
+        tokenizer: The tokenizer that made the rows.
+        **shaping: `length`, `padding_side` and the other settings of every collator.
+
+    Example:
+        >>> collator = CausalLMCollator(load_tokenizer("ptb"))
+        >>> collator([{"input_ids": [5, 6, 7]}, {"input_ids": [8, 9]}])["labels"].tolist()
+        [[-100, 6, 7], [-100, 9, -100]]
     """
 
-    def __init__(self, tokenizer: Any, *, position_offset: int = 0, **shaping: Unpack[Shaping]) -> None:
+    def __init__(self, tokenizer: FastTokenizer, **shaping: Unpack[Shaping]) -> None:
         super().__init__(tokenizer, **shaping)
-        self.position_offset = position_offset
 
-    def collate(self, columns: Columns) -> dict[str, Any]:
+    def collate(self, columns: BatchColumns) -> Batch:
         # A row that is cut must not seem to have ended.
-        tokens = self.cut(self.tokens(columns, "labels", "position_ids"), None)
-        ids = tokens["input_ids"]
-        layout = self.input_layout(ids, columns)
-        batch = self.inputs(ids, layout, self.position_offset)
-        labels = batch["labels"] = layout.pad(tokens.get("labels", ids).values, IGNORED)
-        if "position_ids" in tokens and ("attention_mask" not in columns or is_packed(tokens)):
-            positions = layout.pad(tokens["position_ids"].values, 0)
-            labels[positions == 0] = IGNORED
+        [sequence] = self.cut(self.inputs_of(columns, "labels", *TARGET_MASKS), keep_closing=False)
+        members, layout = sequence.columns, self.layout(sequence)
+        packed = "position_ids" in members and ("attention_mask" not in columns or sequence.is_packed)
+        if not packed:
+            members.pop("position_ids", None)
+            self.position_left_padded(sequence, layout)
+        labels = members.pop("labels", sequence.tokens)
+        for name in TARGET_MASKS:
+            if name in members:
+                labels = labels.with_values(np.where(members.pop(name).values, labels.values.astype(np.int64), IGNORED))
+        batch = self.padded(sequence, layout)
+        padded = batch["labels"] = layout.pad(labels.values, IGNORED)
+        if packed:
+            positions = batch.pop("position_ids")
+            padded[positions == 0] = IGNORED
             del batch["attention_mask"]
             batch |= {"position_ids": positions + self.position_offset, "use_cache": False}
         elif layout.side == "left":
-            labels[batch["position_ids"] == self.position_offset] = IGNORED
+            padded[batch["position_ids"] == self.position_offset] = IGNORED
         # Nothing predicts a first token, but `Trainer` would count it when it averages the loss.
-        labels[:, :1] = IGNORED
+        padded[:, :1] = IGNORED
         return batch

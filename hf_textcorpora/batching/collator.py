@@ -1,37 +1,68 @@
-"""What the collators share: reading rows of any kind as columns, and fitting them to one width."""
+"""What the collators share: reading rows of any kind as sequences, and fitting those to one width."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
+import pyarrow as pa
+from datasets import Dataset
 
-from hf_textcorpora.arguments import check_choice, check_count
-from hf_textcorpora.batching.tensors import check_tensor_kind, converter
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.steps.padding import Layout, cut_together, without_padding
-from hf_textcorpora.steps.row_batch import RowBatch
-from hf_textcorpora.tally import logger
-from hf_textcorpora.tokenization.specials import Specials
+from hf_textcorpora.batching.rows import (
+    BatchColumns,
+    Rows,
+    as_numbers,
+    as_ragged,
+    columns_of_rows,
+    columns_of_table,
+    row_values,
+    tensor_type,
+)
+from hf_textcorpora.batching.tensors import TensorKind, check_tensor_kind, converter
+from hf_textcorpora.batching.token_dataset import TokenDataset
+from hf_textcorpora.core.arguments import check_choice, check_count
+from hf_textcorpora.core.columns import Columns, RowColumns, TokenColumns, has_targets_in_padding
+from hf_textcorpora.core.counts import logger
+from hf_textcorpora.core.sequences import EDGES, Layout, Side, TokenSequence, cut_sequences
+from hf_textcorpora.tokenization.framing import Frame
+from hf_textcorpora.tokenization.specials import FastTokenizer, Specials
 
-Columns = Mapping[str, Any]
+Batch = dict[str, Any]
 
 
 class Shaping(TypedDict, total=False):
+    """The settings of every collator.
+
+    Args:
+        length: A fixed width. Longer rows are cut, and counted in `rows_cut`.
+        pad_to_multiple_of: Rounds the width up.
+        padding_side: "left" adds `position_ids`, except for encoder-decoders.
+        position_offset: The first position. By default it follows the tokenizer's class, and is 2 for RoBERTa.
+        return_tensors: "pt", "np" or "jax".
+        token_columns: Further columns that have a value for each token.
+        row_columns: Further columns that hold one value or vector for each row.
+    """
+
     length: int | None
     pad_to_multiple_of: int | None
-    padding_side: str
-    return_tensors: str
+    padding_side: Side
+    position_offset: int
+    return_tensors: TensorKind
+    token_columns: TokenColumns
+    row_columns: RowColumns
 
 
 class Collator:
-    def __init__(self, tokenizer: Any, **shaping: Unpack[Shaping]) -> None:
+    def __init__(self, tokenizer: "FastTokenizer | None", **shaping: Unpack[Shaping]) -> None:
         if unknown := shaping.keys() - Shaping.__annotations__.keys():
             raise TypeError(f"{type(self).__name__} takes no argument {unknown.pop()!r}.")
         # Trainer saves this beside the model.
         self.tokenizer = tokenizer
         self.specials = Specials() if tokenizer is None else Specials.of(tokenizer)
+        self.frame = Frame.expected(self.specials)
+        self.columns = Columns(shaping.get("token_columns", ()), shaping.get("row_columns", ()))
         self.length, self.pad_to_multiple_of = shaping.get("length"), shaping.get("pad_to_multiple_of")
         self.padding_side = shaping.get("padding_side", "right")
+        self.position_offset = shaping.get("position_offset", self.specials.first_position)
         self.return_tensors = shaping.get("return_tensors", "pt")
         check_count("length", self.length, optional=True)
         check_count("pad_to_multiple_of", self.pad_to_multiple_of, optional=True)
@@ -40,95 +71,101 @@ class Collator:
         # In this process. A DataLoader's workers count and log their own.
         self.rows_cut = 0
 
-    def __call__(self, rows: Sequence[Any] | Columns) -> dict[str, Any]:
-        convert = converter(self.return_tensors)
-        columns = _columns_of(rows)
-        if "attention_mask" in columns:
-            # It is read twice: to undo earlier padding, and to tell that padding's side.
-            columns = {**columns, "attention_mask": as_ragged(columns, "attention_mask")}
-        batch = self.collate(columns)
+    def __call__(self, rows: Sequence[Any] | Mapping[str, Any]) -> Batch:
+        convert, columns = converter(self.return_tensors), columns_of_rows(rows)
+        declared = {}
+        if self.columns.per_row or self.columns.per_token:
+            self.columns.refuse_missing(columns)
+            declared = {name: row_values(columns, name) for name in self.columns.per_row}
+        batch = self.collate(columns) | declared
         return {name: convert(value) if isinstance(value, np.ndarray) else value for name, value in batch.items()}
 
-    def collate(self, columns: Columns) -> dict[str, Any]:
+    def collate(self, columns: BatchColumns) -> Batch:
         raise NotImplementedError
 
-    def untokenized(self, columns: Columns) -> ValueError:
+    def untokenized(self, columns: BatchColumns) -> ValueError:
         return ValueError(
             f"{type(self).__name__} needs input_ids, but the rows have {list(columns)}. "
             "Tokenize them first: apply(dataset, Tokenize(tokenizer)), or TokenizePairs or TokenizeDialog."
         )
 
-    def tokens(self, columns: Columns, *aligned: str) -> dict[str, Ragged]:
-        """`input_ids` and those of the `aligned` columns that the rows have, with any earlier padding undone."""
+    def inputs_of(self, columns: BatchColumns, *members: str) -> TokenSequence:
+        """`input_ids`, with their positions, the declared columns and those of `members` that the rows have."""
         if "input_ids" not in columns:
             raise self.untokenized(columns)
-        found = {
-            name: as_ragged(columns, name) for name in ("input_ids", "attention_mask", *aligned) if name in columns
+        found = {"input_ids": (ids := as_ragged(columns, "input_ids"))}
+        if len(columns) == 1:
+            return TokenSequence("input_ids", found, "attention_mask")
+        found |= {
+            name: as_ragged(columns, name) for name in ("attention_mask", "position_ids", *members) if name in columns
         }
+        found |= {
+            name: as_numbers(columns, name) for name, owner in self.columns.per_token.items() if owner != "labels"
+        }
+        mask = found.get("attention_mask")
         for name, rows in found.items():
-            if name != "input_ids" and not rows.aligned_with(found["input_ids"]):
+            if not rows.aligned_with(ids) or (name == "labels" and mask and has_targets_in_padding(rows, ids, mask)):
                 raise ValueError(
-                    f"{type(self).__name__} needs {name} as long as input_ids. Translation pairs take Seq2SeqCollator."
+                    f"{type(self).__name__} needs {name} as long as input_ids, without their padding. "
+                    "Translation pairs take Seq2SeqCollator."
                 )
-        return without_padding(found)
+        sequence = TokenSequence.unpadded("input_ids", found, "attention_mask")
+        if EDGES in columns and "position_ids" not in found:
+            sequence.take_positions_from(as_ragged(columns, EDGES))
+        return sequence
 
-    def cut(self, tokens: dict[str, Ragged], specials: Specials | None) -> dict[str, Ragged]:
-        """To `length`. With `specials`, rows keep their closing ids."""
+    def refuse_packed(self, sequence: TokenSequence) -> None:
+        if sequence.is_packed:
+            raise ValueError(
+                f'{type(self).__name__} cannot keep rows from Pack(..., "best_fit") apart. Use "concat", or no Pack.'
+            )
+
+    def cut(self, *sequences: TokenSequence, keep_closing: bool = True) -> list[TokenSequence]:
+        """To `length`, if there is one."""
         if self.length is None:
-            return tokens
-        tokens, over = cut_together(tokens, self.length, specials)
-        self.count_cuts(over)
-        return tokens
-
-    def count_cuts(self, over: int) -> None:
+            return list(sequences)
+        cut, over = cut_sequences(list(sequences), self.length, self.frame.closing_counts if keep_closing else None)
         if over and not self.rows_cut:
             name = type(self).__name__
             logger.warning("%s: %d rows of a batch cut to length=%d. Its rows_cut counts on.", name, over, self.length)
         self.rows_cut += over
+        return cut
 
-    def layout(self, rows: Ragged, side: str | None = None, least: int = 0) -> Layout:
-        lengths = rows.lengths
-        width = self.length or max(int(lengths.max(initial=0)), least)
+    def layout(self, sequence: TokenSequence, side: Side | None = None) -> Layout:
+        """Rows that came padded keep their width and their side."""
+        lengths = sequence.tokens.lengths
+        width = max(int(lengths.max(initial=0)), self.length or sequence.width)
         if self.pad_to_multiple_of:
             width += -width % self.pad_to_multiple_of
-        return Layout(lengths, width, side or self.padding_side)
+        return Layout(lengths, width, side or sequence.side or self.padding_side)
 
-    def input_layout(self, ids: Ragged, columns: Columns) -> Layout:
-        """Rows that came padded keep their width and their side."""
-        if "attention_mask" not in columns:
-            return self.layout(ids)
-        mask = columns["attention_mask"]
-        return self.layout(ids, None if mask.first(1).all() else "left", int(mask.lengths.max()))
-
-    def inputs(self, ids: Ragged, layout: Layout, position_offset: int | None = 0) -> dict[str, Any]:
-        """Left padding would shift the positions that a model counts for itself, so it brings `position_ids`."""
-        batch = {
-            "input_ids": layout.pad(ids.values, self.specials.padding),
-            "attention_mask": layout.real.astype(np.int64),
-        }
-        if layout.side == "left" and position_offset is not None:
-            batch["position_ids"] = layout.pad(ids.positions() + position_offset, 0)
+    def padded(self, sequence: TokenSequence, layout: Layout) -> Batch:
+        """Every column of a sequence, and its mask."""
+        batch, pad_id = {}, self.specials.padding
+        for name, rows in sequence.columns.items():
+            batch[name] = layout.pad(rows.values, sequence.fill(name, pad_id), tensor_type(rows.values))
+            if name == sequence.name and sequence.mask_name:
+                batch[sequence.mask_name] = layout.real.astype(np.int64)
         return batch
 
-
-def _columns_of(rows: Sequence[Any] | Columns) -> Columns:
-    if isinstance(rows, RowBatch) and rows.columns is not None:
-        return rows.columns
-    if isinstance(rows, Mapping):
-        return rows
-    if not len(rows):
-        raise ValueError("A batch needs at least one row.")
-    if not isinstance(rows[0], Mapping):
-        return {"input_ids": rows}
-    try:
-        return {name: [row[name] for row in rows] for name in rows[0]}
-    except KeyError as error:
-        raise ValueError(f"Only some rows of the batch have the column {error}.") from None
+    def position_left_padded(self, sequence: TokenSequence, layout: Layout) -> None:
+        """Left padding would shift the positions that a model counts for itself, so such rows bring their own."""
+        if layout.side == "left":
+            ids = sequence.tokens
+            sequence.columns["position_ids"] = ids.with_values(ids.positions() + self.position_offset)
 
 
-def as_ragged(columns: Columns, name: str, dtype: type = np.int64) -> Ragged:
-    column = columns[name]
-    try:
-        return column if isinstance(column, Ragged) else Ragged.from_rows(column, dtype)
-    except (TypeError, ValueError):
-        raise ValueError(f"Column {name!r} must hold a list of numbers in every row.") from None
+def collate_table(collator: Callable[[Any], Any], table: pa.Table) -> Any:
+    """Our collators take the columns, and any other gets rows."""
+    columns = columns_of_table(table)
+    return collator(columns if reads_columns(collator) else Rows(columns))
+
+
+def reads_columns(collator: object) -> bool:
+    """A subclass with a `__call__` of its own expects rows."""
+    return getattr(type(collator), "__call__", None) is Collator.__call__  # noqa: B004
+
+
+def fastest_for(collator: object, dataset: Dataset) -> Dataset:
+    """The dataset in the form whose batches this collator reads fastest."""
+    return dataset.as_columns() if isinstance(dataset, TokenDataset) and reads_columns(collator) else dataset

@@ -6,8 +6,8 @@ import sys
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
-from hf_textcorpora.arguments import check_count
-from hf_textcorpora.hashing import salt_of
+from hf_textcorpora.core.arguments import check_count
+from hf_textcorpora.core.hashing import salt_of
 
 UNSET = -1
 

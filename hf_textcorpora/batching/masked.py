@@ -1,47 +1,61 @@
 """`MaskedLMCollator`."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from hf_textcorpora.batching.collator import Collator, Columns, Shaping
+from hf_textcorpora.batching.collator import Batch, Collator, Shaping
 from hf_textcorpora.batching.epochs import EpochClock, Seeded
-from hf_textcorpora.steps.masking import Masking, refuse_packed
-from hf_textcorpora.steps.padding import IGNORED
+from hf_textcorpora.batching.masking import Masking
+from hf_textcorpora.batching.rows import BatchColumns
+from hf_textcorpora.core.sequences import IGNORED
+from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class MaskedLMCollator(Collator, Seeded):
-    """[1, 5, 6, 7, 2] becomes, say, input_ids [1, 5, mask, 7, 2] and labels [-100, -100, 6, -100, -100].
+    """Batches for a masked language model, with fresh masks on every pass. Rows from `Mask` are only padded.
 
-    Rows that `Mask` has already masked are only padded.
+    Args:
+        tokenizer: The tokenizer that made the rows. It needs a mask token.
+        probability: The share of a row's ordinary tokens that are targets.
+        whole_word: Whether the tokens of a word are chosen together.
+        seed: With the epoch and the row, it decides the mask.
+        return_original: Whether to add `original_ids`.
+        **shaping: `length`, `padding_side` and the other settings of every collator.
+
+    Example:
+        >>> MaskedLMCollator(load_tokenizer("arabic"))([{"input_ids": [1, 5, 2]}])["labels"].tolist()
+        [[-100, 5, -100]]
     """
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: FastTokenizer,
         probability: float = 0.15,
         *,
         whole_word: bool = False,
         seed: int = 0,
         return_original: bool = False,
-        position_offset: int = 0,
         **shaping: Unpack[Shaping],
     ) -> None:
         super().__init__(tokenizer, **shaping)
         self.masking, self.clock = Masking(tokenizer, probability, whole_word), EpochClock(seed)
-        self.return_original, self.position_offset = return_original, position_offset
+        self.return_original = return_original
 
-    def collate(self, columns: Columns) -> dict[str, Any]:
-        tokens = self.cut(self.tokens(columns, "labels", "position_ids", "token_type_ids"), self.specials)
-        refuse_packed(tokens, "MaskedLMCollator")
-        ids, labels = tokens["input_ids"], tokens.get("labels")
+    def collate(self, columns: BatchColumns) -> Batch:
+        sequence = self.inputs_of(columns, "labels", "token_type_ids")
+        self.refuse_packed(sequence)
+        sequence.columns.pop("position_ids", None)
+        ids, labels = sequence.tokens, sequence.columns.get("labels")
         # Labels that are a plain copy of the ids, as the stock `group_texts` leaves them, hide nothing.
-        if labels is None or (len(ids.values) > len(ids) and np.array_equal(labels.values, ids.values)):
-            ids, labels = self.masking(ids, self.clock.salt())
-        layout = self.input_layout(ids, columns)
-        batch = self.inputs(ids, layout, self.position_offset) | {"labels": layout.pad(labels.values, IGNORED)}
-        if "token_type_ids" in tokens:
-            batch["token_type_ids"] = layout.pad(tokens["token_type_ids"].values, 0)
+        if labels is not None and len(ids.values) > len(ids) and np.array_equal(labels.values, ids.values):
+            del sequence.columns["labels"]
+        [sequence] = self.cut(sequence)
+        members, layout = sequence.columns, self.layout(sequence)
+        self.position_left_padded(sequence, layout)
+        if "labels" not in members:
+            members["input_ids"], members["labels"] = self.masking(sequence.tokens, self.clock.salt())
+        batch = self.padded(sequence, layout)
         if self.return_original:
             batch["original_ids"] = np.where(batch["labels"] == IGNORED, batch["input_ids"], batch["labels"])
         return batch

@@ -8,27 +8,38 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset, IterableDataset, concatenate_datasets
 
-from hf_textcorpora.datasets_internals import derived_stream
-from hf_textcorpora.ragged import offsets_of
-from hf_textcorpora.steps.token_dataset import TokenDataset
-from hf_textcorpora.tables import tables_of
+from hf_textcorpora.batching.token_dataset import TokenDataset
+from hf_textcorpora.core.datasets_internals import derived_stream
+from hf_textcorpora.core.ragged import offsets_of
+from hf_textcorpora.core.tables import DatasetLike, tables_of
 
 DRAWS_AT_ONCE = 4096
 
 
 def mix(
-    sources: Mapping[str, Any],
+    sources: Mapping[str, DatasetLike],
     *,
     temperature: float = 1.0,
     seed: int = 0,
     weights: Mapping[str, float] | None = None,
-) -> Any:
-    """A source's share is its size to the power `1 / temperature`, or its weight. No row repeats before all have come.
+) -> Dataset | IterableDataset:
+    """Draw one dataset from several. No row of a source repeats before all have come.
 
     The result has as many rows as the sources together, except that streams with `weights` run until each has
     been read once. If any source is a stream, so is the result.
+
+    Args:
+        sources: One split for each name, all with the same columns.
+        temperature: A source's share is its size to the power `1 / temperature`.
+        seed: Decides the order.
+        weights: The shares by name, in place of a temperature.
+
+    Example:
+        >>> sources = {"a": Dataset.from_dict({"text": ["a"] * 90}), "b": Dataset.from_dict({"text": ["b"] * 10})}
+        >>> mix(sources, temperature=2)["text"][:].count("b")
+        25
     """
-    members = list(sources.values()) if isinstance(sources, Mapping) else []
+    members: list[Any] = list(sources.values()) if isinstance(sources, Mapping) else []
     if not members or not all(isinstance(member, Dataset | IterableDataset) for member in members):
         raise TypeError('mix takes names with one split each, such as {"a": data["train"], "b": other["train"]}.')
     if not temperature > 0:
@@ -38,7 +49,9 @@ def mix(
         given = np.array([weights.get(name, np.nan) for name in sources], float)
         if len(weights) != len(sources) or not (given >= 0).all() or not 0 < given.sum() < np.inf or temperature != 1:
             raise ValueError(f"weights needs a number from 0 up for each of {list(sources)}, and no temperature.")
-    known = {name: member.features for name, member in sources.items() if member.features is not None}
+    known = {
+        name: member.features for name, member in zip(sources, members, strict=True) if member.features is not None
+    }
     features = next(iter(known.values()), None)
     if odd := [name for name, theirs in known.items() if theirs != features]:
         raise ValueError(f"mix needs the same columns in all: {odd[0]!r} has {known[odd[0]]}, not {features}.")

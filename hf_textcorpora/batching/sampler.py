@@ -3,17 +3,31 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow.compute as pc
 from datasets import Dataset
 
-from hf_textcorpora.arguments import check_count
-from hf_textcorpora.ragged import is_list
-from hf_textcorpora.row_index import RowIndex
+from hf_textcorpora.batching.row_index import list_column
+from hf_textcorpora.core.arguments import check_count
+from hf_textcorpora.core.datasets_internals import row_order
+from hf_textcorpora.core.ragged import is_list
+from hf_textcorpora.core.sequences import is_ids, is_labels
 
 
 class TokenBudgetSampler:
-    """A `batch_sampler`. Rows times the longest row stays within `max_tokens`, in every column of lists.
+    """A `batch_sampler` whose batches have rows of about one length, and stay within a number of tokens.
 
     Each pass has a new order, and rows of equal length change batches. The number of batches stays the same.
+
+    Args:
+        dataset: Tokenized rows.
+        max_tokens: The most that a batch's rows times its longest sequence may come to.
+        seed: With the epoch, it decides the order.
+        pad_to_multiple_of: The collator's setting of that name.
+
+    Example:
+        >>> rows = Dataset.from_dict({"input_ids": [[1, 1], [1] * 6, [1, 1]]})
+        >>> sorted(map(sorted, TokenBudgetSampler(rows, max_tokens=6)))
+        [[0, 2], [1]]
     """
 
     def __init__(
@@ -49,10 +63,12 @@ class TokenBudgetSampler:
 
 
 def row_lengths(dataset: Dataset) -> np.ndarray:
-    """The longest list of each row."""
+    """The longest sequence of each row."""
     fields = dataset.data.schema if isinstance(dataset, Dataset) else []
-    names = [field.name for field in fields if is_list(field.type) and field.name.endswith(("_ids", "labels"))]
-    return np.max([RowIndex(dataset, name).lengths for name in names or ["input_ids"]], axis=0)
+    names = [field.name for field in fields if is_list(field.type) and (is_ids(field.name) or is_labels(field.name))]
+    lengths = [pc.list_value_length(list_column(dataset, name)).to_numpy() for name in names or ["input_ids"]]
+    longest, order = np.max(lengths, axis=0).astype(np.int64), row_order(dataset)
+    return longest if order is None else longest[order]
 
 
 def longest_first(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:

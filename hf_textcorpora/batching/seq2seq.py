@@ -1,29 +1,41 @@
 """`Seq2SeqCollator`."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from hf_textcorpora.batching.collator import Collator, Columns, Shaping, as_ragged
-from hf_textcorpora.batching.plain import row_values
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.steps.padding import IGNORED, closing_counts, cut
-from hf_textcorpora.tokenization.specials import Specials
+from hf_textcorpora.batching.collator import Batch, Collator, Shaping
+from hf_textcorpora.batching.rows import BatchColumns, as_numbers, as_ragged, holds_lists, row_values
+from hf_textcorpora.core.sequences import IGNORED, TokenSequence
+from hf_textcorpora.tokenization.specials import FastTokenizer, Specials
 
 
 class Seq2SeqCollator(Collator):
-    """With a start id of 2, input_ids [2, 7, 3] and labels [2, 8, 9, 3] become
+    """Batches for an encoder-decoder. The target is always padded on the right.
 
-        input_ids [2, 7, 3]    decoder_input_ids [2, 8, 9]    labels [8, 9, 3]    and an attention_mask
+    With a start id, the labels lose a first token that is that id, and the batch has `decoder_input_ids`. Without
+    one the labels stay whole, and the model shifts them.
 
-    With no start id the labels stay whole, and the model shifts them. The target is always padded on the right.
+    Args:
+        tokenizer: The tokenizer that made `input_ids`.
+        target_tokenizer: The one that made `labels`, if it is another.
+        decoder_start_token_id: The start id.
+        explicit_masks: Adds `encoder_mask` and `decoder_mask` for a hand-written model. The start id is then the
+            target's BOS by default.
+        **shaping: `length`, `padding_side` and the other settings of every collator.
+
+    Example:
+        >>> collator = Seq2SeqCollator(load_tokenizer("en_word"), decoder_start_token_id=2)
+        >>> batch = collator([{"input_ids": [2, 7, 3], "labels": [2, 8, 9, 3]}])
+        >>> batch["decoder_input_ids"].tolist(), batch["labels"].tolist()
+        ([[2, 8, 9]], [[8, 9, 3]])
     """
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: FastTokenizer,
         *,
-        target_tokenizer: Any = None,
+        target_tokenizer: "FastTokenizer | None" = None,
         decoder_start_token_id: int | None = None,
         explicit_masks: bool = False,
         **shaping: Unpack[Shaping],
@@ -36,19 +48,14 @@ class Seq2SeqCollator(Collator):
                 raise ValueError("explicit_masks needs a target tokenizer with a BOS, or decoder_start_token_id.")
             self.decoder_start_token_id = self.target.bos
 
-    def collate(self, columns: Columns) -> dict[str, Any]:
-        ids = self.tokens(columns)["input_ids"]
-        if "labels" not in columns:
-            raise ValueError("Seq2SeqCollator needs labels. Make the rows with apply(dataset, TokenizePairs(...)).")
-        labels, start = self._labels(columns), self.decoder_start_token_id
-        if self.length is not None:
-            self.count_cuts(int(np.count_nonzero(np.maximum(ids.lengths, labels.lengths) > self.length)))
-            ids = cut(ids, self.length, closing_counts(ids, self.specials))
-            labels = cut(labels, self.length, closing_counts(labels, self.target))
-        source = self.input_layout(ids, columns)
-        target = self.layout(labels, "right")
-        batch = self.inputs(ids, source, position_offset=None) | {"labels": target.pad(labels.values, IGNORED)}
-        if start is not None:
+    def collate(self, columns: BatchColumns) -> Batch:
+        inputs = self.inputs_of(columns)
+        self.refuse_packed(inputs)
+        inputs.columns.pop("position_ids", None)
+        inputs, labels = self.cut(inputs, self._labels_of(columns))
+        source, target = self.layout(inputs), self.layout(labels, "right")
+        batch = self.padded(inputs, source) | self.padded(labels, target)
+        if (start := self.decoder_start_token_id) is not None:
             shifted = np.empty(target.shape, np.int64)
             shifted[:, :1], shifted[:, 1:] = start, batch["labels"][:, :-1]
             shifted[shifted == IGNORED] = self.target.padding
@@ -57,16 +64,22 @@ class Seq2SeqCollator(Collator):
             batch["decoder_input_ids"][~target.real] = self.target.padding
             batch["encoder_mask"] = source.real[:, None, None, :]
             batch["decoder_mask"] = target.real[:, None, None, :] & np.tri(target.shape[1], dtype=bool)
-        return batch | row_values(columns)
+        return batch | {name: row_values(columns, name) for name in columns if not holds_lists(columns[name])}
 
-    def _labels(self, columns: Columns) -> Ragged:
+    def _labels_of(self, columns: BatchColumns) -> TokenSequence:
         """Without earlier padding, and without a first token that is the start id."""
-        labels = as_ragged(columns, "labels")
-        if labels.values.min(initial=0) == IGNORED:
-            scored = labels.with_values(labels.positions()).filter(labels.values != IGNORED)
-            labels = labels.spans(labels.starts + scored.first(0), scored.last(-1) + 1 - scored.first(0))
+        if "labels" not in columns:
+            raise ValueError("Seq2SeqCollator needs labels. Make the rows with apply(dataset, TokenizePairs(...)).")
+        members = {"labels": as_ragged(columns, "labels")}
+        for name, owner in self.columns.per_token.items():
+            if owner == "labels":
+                self.columns.readings_of(name, rows := as_numbers(columns, name), members)
+                members[name] = rows
+        members = TokenSequence.of_labels("labels", members).columns
         if self.decoder_start_token_id is not None:
-            repeated = labels.first(-1) == self.decoder_start_token_id
+            repeated = members["labels"].first(-1) == self.decoder_start_token_id
             if repeated.any():
-                return labels.spans(labels.starts + repeated, labels.lengths - repeated)
-        return labels
+                members = {
+                    name: rows.spans(rows.starts + repeated, rows.lengths - repeated) for name, rows in members.items()
+                }
+        return TokenSequence("labels", members)

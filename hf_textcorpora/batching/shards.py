@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import xxhash
 from datasets import IterableDataset
 
-from hf_textcorpora.datasets_internals import one_shard, stream_shards
-from hf_textcorpora.ragged import Ragged, is_list, whole
-from hf_textcorpora.strings import utf8_bytes
-from hf_textcorpora.tables import is_string, tables_of
+from hf_textcorpora.core.datasets_internals import one_shard, stream_shards
+from hf_textcorpora.core.ragged import Ragged, is_list, one_chunk
+from hf_textcorpora.core.strings import utf8_bytes
+from hf_textcorpora.core.tables import is_string, tables_of
 
 # Rows are shuffled within a window. Stored states count rows in that order, so these belong to their format.
 WINDOW_WEIGHT, CELL_WEIGHT = 1 << 22, 4
@@ -73,7 +73,7 @@ def _weights(column: pa.ChunkedArray) -> np.ndarray | int:
 
 def _checksum(window: pa.Table) -> str:
     digest = xxhash.xxh3_64()
-    for column in map(whole, window.flatten().columns):
+    for column in map(one_chunk, window.flatten().columns):
         if is_list(column.type) and pa.types.is_integer(column.type.value_type):
             cells = Ragged.from_arrow(column).astype("<i4")
         else:

@@ -1,31 +1,43 @@
 """`SpanCorruptionCollator`, T5's objective. Spans are drawn for the whole batch at once, on the flat ids."""
 
 from itertools import count, takewhile
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from hf_textcorpora.arguments import check_share
-from hf_textcorpora.batching.collator import Collator, Columns, Shaping
+from hf_textcorpora.batching.collator import Batch, Collator, Shaping
 from hf_textcorpora.batching.epochs import EpochClock, Seeded
-from hf_textcorpora.ragged import Ragged, offsets_of, span_indices
-from hf_textcorpora.steps.masking import refuse_packed
-from hf_textcorpora.steps.padding import IGNORED, Layout, closing_counts
-from hf_textcorpora.steps.randomness import RowRandom
-from hf_textcorpora.tokenization.specials import backend_of
+from hf_textcorpora.batching.rows import BatchColumns, as_ragged
+from hf_textcorpora.core.arguments import check_share
+from hf_textcorpora.core.ragged import Ragged, offsets_of, span_indices
+from hf_textcorpora.core.randomness import RowRandom
+from hf_textcorpora.core.sequences import TokenSequence
+from hf_textcorpora.tokenization.specials import FastTokenizer, backend_of
 
 SENTINEL = "<extra_id_{}>"
 
 
 class SpanCorruptionCollator(Collator, Seeded):
-    """[5, 6, 7, 8, 9, eos] becomes, say, input_ids [5, s0, 8, 9, eos] and labels [s0, 6, 7, eos].
+    """Batches for T5's objective: spans of each row become sentinels, and the labels spell them out.
 
-    `length` applies to the rows before they are corrupted.
+    Args:
+        tokenizer: The tokenizer that made the rows. It needs the sentinels `<extra_id_0>`, `<extra_id_1>` and so on.
+        noise_density: The share of a row's ordinary tokens that lie in spans.
+        mean_span_length: Their mean length.
+        seed: With the epoch and the row, it decides the spans.
+        **shaping: The settings of every collator. `length` applies to the rows before they are corrupted.
+
+    Example:
+        >>> tokenizer = load_tokenizer("ptb")
+        >>> _ = tokenizer.add_tokens(["<extra_id_0>"], special_tokens=True)
+        >>> batch = SpanCorruptionCollator(tokenizer)([{"input_ids": [5, 24]}])
+        >>> batch["input_ids"].tolist(), batch["labels"].tolist()
+        ([[10000, 24]], [[10000, 5, 24]])
     """
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: FastTokenizer,
         noise_density: float = 0.15,
         mean_span_length: float = 3.0,
         *,
@@ -33,6 +45,8 @@ class SpanCorruptionCollator(Collator, Seeded):
         **shaping: Unpack[Shaping],
     ) -> None:
         super().__init__(tokenizer, **shaping)
+        if self.columns.per_token:
+            raise ValueError("Span corruption rearranges the tokens, so it cannot carry token_columns.")
         check_share("noise_density", noise_density)
         if not mean_span_length >= 1:
             raise ValueError(f"mean_span_length must be at least 1, not {mean_span_length!r}.")
@@ -47,10 +61,16 @@ class SpanCorruptionCollator(Collator, Seeded):
         self.end = self.specials.required_end("Span corruption")
         self.noise_density, self.mean_span_length, self.clock = noise_density, mean_span_length, EpochClock(seed)
 
-    def collate(self, columns: Columns) -> dict[str, Any]:
-        tokens = self.cut(self.tokens(columns, "position_ids"), self.specials)
-        refuse_packed(tokens, "SpanCorruptionCollator")
-        ids = tokens["input_ids"]
+    def collate(self, columns: BatchColumns) -> Batch:
+        if "labels" in columns and "input_ids" in columns:
+            given, ids = (as_ragged(columns, name).values for name in ("labels", "input_ids"))
+            if not np.array_equal(given, ids):
+                raise ValueError("Span corruption writes labels, and these rows have others. Remove that column first.")
+        sequence = self.inputs_of(columns)
+        self.refuse_packed(sequence)
+        return self._corrupted(self.cut(sequence)[0].tokens)
+
+    def _corrupted(self, ids: Ragged) -> Batch:
         starts, sizes = self._draw_spans(ids)
         marks = self.sentinels.take(starts.positions())
         noise = span_indices(starts.values, sizes, offsets_of(sizes))
@@ -61,15 +81,14 @@ class SpanCorruptionCollator(Collator, Seeded):
         inputs = ids.with_values(marked).filter(kept)
         spans = Ragged.join(Ragged(marks, np.arange(len(marks) + 1)), ids.spans(starts.values, sizes))
         labels = Ragged.join(Ragged(spans.values, spans.offsets[starts.offsets]), [self.end])
-        width = max(self.layout(labels).shape[1], int(labels.lengths.max()))
-        batch = self.inputs(inputs, self.layout(inputs), position_offset=None)
-        return batch | {"labels": Layout(labels.lengths, width).pad(labels.values, IGNORED)}
+        source = TokenSequence("input_ids", {"input_ids": inputs}, "attention_mask")
+        target = TokenSequence("labels", {"labels": labels})
+        return self.padded(source, self.layout(source)) | self.padded(target, self.layout(target, "right"))
 
     def _draw_spans(self, ids: Ragged) -> tuple[Ragged, np.ndarray]:
         """The flat index at which each span starts, by row, and its size."""
-        prefix = self.specials.prefix
-        opening = np.minimum((ids.first(-1) == prefix[0]) * len(prefix), ids.lengths) if prefix else 0
-        body = np.maximum(ids.lengths - opening - closing_counts(ids, self.specials), 0)
+        opening = self.frame.opening_counts(ids)
+        body = np.maximum(ids.lengths - opening - self.frame.closing_counts(ids), 0)
         noise = np.minimum(np.clip(np.rint(body * self.noise_density), 1, np.maximum(body - 1, 1)), body).astype(int)
         gaps = body - noise + 1
         spans = np.minimum(np.clip(np.rint(noise / self.mean_span_length), 1, len(self.sentinels)), gaps).astype(int)

@@ -14,16 +14,16 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset, IterableDataset
 
-from hf_textcorpora.arguments import check_count
-from hf_textcorpora.background import in_background
+from hf_textcorpora.batching.collator import collate_table
 from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.shards import Shards
-from hf_textcorpora.batching.tensors import check_tensor_kind, with_tensor_kind
-from hf_textcorpora.datasets_internals import undistributed
-from hf_textcorpora.hashing import salt_of
-from hf_textcorpora.steps.randomness import permutation
-from hf_textcorpora.steps.row_batch import RowBatch
-from hf_textcorpora.tally import logger
+from hf_textcorpora.batching.tensors import TensorKind, check_tensor_kind, with_tensor_kind
+from hf_textcorpora.core.arguments import check_count
+from hf_textcorpora.core.counts import logger
+from hf_textcorpora.core.datasets_internals import undistributed
+from hf_textcorpora.core.hashing import salt_of
+from hf_textcorpora.core.randomness import permutation
+from hf_textcorpora.core.threads import in_background
 
 STATE_FORMAT = 1
 
@@ -38,7 +38,24 @@ class Position:
 
 
 class StreamBatches:
-    """Each loop over it starts at the beginning, or at the state last loaded. `epochs=None` never ends."""
+    """Shuffled batches from a stream, which resume exactly. A loop starts at the beginning, or at the loaded state.
+
+    Args:
+        stream: One split, as a stream or a dataset.
+        collator: Makes a batch from a list of rows.
+        batch_size: The rows of a batch on one rank.
+        shuffle: Whether to shuffle the files, and the rows within a window of each.
+        seed: With the epoch, it decides the order.
+        epochs: The number of passes. None never ends.
+        prefetch: How many batches a background thread makes ahead.
+        rank: This process's number among `world_size`. Ranks get disjoint rows and equally many steps.
+        world_size: The number of processes.
+        return_tensors: Overrides the collator's setting.
+
+    Example:
+        >>> list(StreamBatches(Dataset.from_dict({"n": range(5)}), len, batch_size=2))
+        [2, 2, 1]
+    """
 
     def __init__(
         self,
@@ -52,7 +69,7 @@ class StreamBatches:
         prefetch: int = 10,
         rank: int = 0,
         world_size: int = 1,
-        return_tensors: str | None = None,
+        return_tensors: TensorKind | None = None,
     ) -> None:
         if not isinstance(stream, IterableDataset | Dataset):
             raise TypeError(f"StreamBatches takes one split, such as stream['train'], not a {type(stream).__name__}.")
@@ -101,10 +118,10 @@ class StreamBatches:
                 for stop in range(step, len(rows) + 1, step):
                     finished = last and stop == len(rows)
                     at = replace(at, shard=place + finished, row=0 if finished else row + stop - held)
-                    yield at, [collator(RowBatch.of(rows.slice(stop - step + mine, self.batch_size)))]
+                    yield at, [collate_table(collator, rows.slice(stop - step + mine, self.batch_size))]
                 rest = rows.slice(len(rows) - len(rows) % step)
             left = 0 if rest is None else len(rest)
-            short = [collator(RowBatch.of(rest))] if left and self.world_size == 1 else []
+            short = [collate_table(collator, rest)] if left and self.world_size == 1 else []
             if not short and (at.shard, at.row) == (start.shard, start.row) == (0, 0):
                 raise ValueError(f"The stream has {left} rows, too few for one step of {step} over all ranks.")
             if left and not short and self.rank == 0:
@@ -150,7 +167,7 @@ class StreamBatches:
         except (KeyError, TypeError):
             raise ValueError("This is not a state from StreamBatches.state_dict().") from None
         for name, number in asdict(position).items():
-            check_count(f"The state's {name}", number, least=0)
+            check_count(f"The state's {name}", number, least=0, most=2**63)
         for name, ours in self._identity(position).items():
             if theirs.get(name) != ours and name in ("files", "rows"):
                 raise ValueError("This state is from other data: the files, the tokenizer or the steps differ.")

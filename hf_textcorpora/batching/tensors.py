@@ -3,16 +3,18 @@
 import copy
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from hf_textcorpora.arguments import check_choice
-from hf_textcorpora.installation import require
+from hf_textcorpora.core.arguments import check_choice
+from hf_textcorpora.core.installation import require
+
+TensorKind = Literal["pt", "np", "jax"]
 
 
 def check_tensor_kind(return_tensors: str) -> None:
-    check_choice("return_tensors", return_tensors, ("pt", "np", "jax"))
+    check_choice("return_tensors", return_tensors, get_args(TensorKind))
 
 
 @cache

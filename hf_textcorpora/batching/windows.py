@@ -1,26 +1,41 @@
 """`RandomWindows`: batches of windows from uniformly drawn starts, gathered straight from the memory map."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from datasets import Dataset
 
-from hf_textcorpora.arguments import check_count
-from hf_textcorpora.batching.tensors import check_tensor_kind, converter
-from hf_textcorpora.installation import require
-from hf_textcorpora.ragged import offsets_of
-from hf_textcorpora.row_index import RowIndex
-from hf_textcorpora.tally import logger
+from hf_textcorpora.batching.row_index import RowIndex
+from hf_textcorpora.batching.tensors import TensorKind, check_tensor_kind, converter
+from hf_textcorpora.core.arguments import check_count
+from hf_textcorpora.core.counts import logger
+from hf_textcorpora.core.installation import require
+from hf_textcorpora.core.ragged import offsets_of
+
+if TYPE_CHECKING:
+    from jax import Array
 
 
 class RandomWindows:
-    """`x` is `[batch, block]`, and `y` is the same one token later. No window crosses from one row to another.
+    """Batches of windows from uniformly drawn starts. No window crosses from one row to another.
 
-    `y` is for a hand-written loss. A `transformers` model shifts its labels itself, so give it `labels=x`.
+    `x` is `[batch, block]`, and `y` is the same one token later, for a hand-written loss. A `transformers` model
+    shifts its labels itself, so give it `labels=x`.
+
+    Args:
+        dataset: Tokenized rows.
+        block_size: The tokens of a window.
+        column: The column of ids.
+        return_tensors: "pt", "np" or "jax".
+
+    Example:
+        >>> x, y = RandomWindows(Dataset.from_dict({"input_ids": [[1, 2, 3, 4]]}), 3).batch(1, seed=0)
+        >>> x.tolist(), y.tolist()
+        ([[1, 2, 3]], [[2, 3, 4]])
     """
 
     def __init__(
-        self, dataset: Dataset, block_size: int, *, column: str = "input_ids", return_tensors: str = "pt"
+        self, dataset: Dataset, block_size: int, *, column: str = "input_ids", return_tensors: TensorKind = "pt"
     ) -> None:
         check_count("block_size", block_size)
         check_tensor_kind(return_tensors)
@@ -44,7 +59,7 @@ class RandomWindows:
         """The number of distinct windows."""
         return int(self._count)
 
-    def batch(self, batch_size: int, seed: Any) -> tuple[Any, Any]:
+    def batch(self, batch_size: int, seed: "int | np.random.Generator | Array") -> tuple[Any, Any]:
         """`seed` is an int, a NumPy generator or a JAX key."""
         check_count("batch_size", batch_size)
         random = seed if type(seed) is np.random.Generator else _generator(seed)

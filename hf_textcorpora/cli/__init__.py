@@ -8,7 +8,7 @@ import typer
 
 from hf_textcorpora.cli import corpora, publishing, training
 from hf_textcorpora.cli.loading_options import OPTIONS
-from hf_textcorpora.strings import printable
+from hf_textcorpora.core.strings import printable
 
 app = typer.Typer(
     help="From text files to correct training batches.",

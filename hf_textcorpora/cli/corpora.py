@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from hf_textcorpora.cli.loading_options import Name, with_loading_options
-from hf_textcorpora.corpora import mirroring
-from hf_textcorpora.corpora.families import FAMILIES, family_named
+from hf_textcorpora.core.strings import printable
+from hf_textcorpora.corpora import sources
+from hf_textcorpora.corpora.presets import PRESETS, preset_named
 from hf_textcorpora.jobs.corpus import Corpus
-from hf_textcorpora.strings import printable
 
 app = typer.Typer()
 SHOWN_CHARACTERS = 200
@@ -18,8 +18,8 @@ SHOWN_CHARACTERS = 200
 @app.command("list")
 def list_corpora() -> None:
     """List the corpora."""
-    for name, family in FAMILIES.items():
-        print(f"{name:9} {family.description}\n{'':9} Licence: {family.licence}")
+    for name, preset in PRESETS.items():
+        print(f"{name:9} {preset.description}\n{'':9} Licence: {preset.licence}")
 
 
 @app.command()
@@ -28,7 +28,7 @@ def show(
     name: Name, rows: Annotated[int, typer.Option(min=0, help="How many of each split.")] = 3, *, loading: Any
 ) -> None:
     """Show a corpus's sizes and first rows."""
-    for split, data in Corpus.load(name, **loading).splits.items():
+    for split, data in Corpus.of(name, **loading).splits.items():
         print(f"{split}: {len(data):,} rows, {data.data.nbytes / 1e6:,.2f} MB")
         for number, row in enumerate(data.data.table.slice(0, rows).flatten().to_pylist()):
             for place, (column, cell) in enumerate(row.items()):
@@ -43,10 +43,10 @@ def mirror(
     shards: Annotated[int | None, typer.Option(help="arabic: the number of train shards.")] = None,
 ) -> None:
     """Fetch and check the sources, for machines with no network."""
-    sources = []
-    for kind in map(family_named, names or FAMILIES):
+    pinned = []
+    for kind in map(preset_named, names or PRESETS):
         options: Any = {"shards": shards} if shards is not None and "shards" in kind.option_names() else {}
-        sources += [source for split in kind(kind.options_class(**options)).sources().values() for source in split]
-    for line in mirroring.mirror(sources, folder):
+        pinned += [source for split in kind(options).sources().values() for source in split]
+    for line in sources.mirror(pinned, folder):
         print(line)
     print(f"To use it, set HF_TEXTCORPORA_MIRROR to {printable(str(folder.resolve()))}")

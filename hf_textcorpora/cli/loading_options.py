@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-Name = Annotated[str, typer.Argument(help="The corpus or family: see `list`.", show_default=False)]
+Name = Annotated[str, typer.Argument(help="A config: see `list`.", show_default=False)]
 TokenizerChoice = Annotated[
-    str | None, typer.Option(help="A shipped name, a path, a Hub id, or 'train'. By default the family's own.")
+    str | None, typer.Option(help="A shipped name, a path, a Hub id, or 'train'. By default the config's own.")
 ]
 
 

@@ -9,8 +9,8 @@ import typer
 
 import hf_textcorpora as htc
 from hf_textcorpora.cli.loading_options import Name, TokenizerChoice, with_loading_options
+from hf_textcorpora.core.strings import printable
 from hf_textcorpora.jobs.corpus import Corpus
-from hf_textcorpora.strings import printable
 
 app = typer.Typer()
 
@@ -28,8 +28,8 @@ def report(
     """Count rows, tokens, lengths, unknown tokens and duplicates."""
     from hf_textcorpora.publishing import figures
 
-    corpus = Corpus.load(name, **loading)
-    found = htc.report(corpus.splits, corpus.tokenizer(tokenizer))
+    corpus = Corpus.of(name, **loading)
+    found = htc.report(corpus.splits, corpus.tokenizer(tokenizer), columns=corpus.shape.text_columns)
     if plot is not None:
         figures.plot(found, plot)
     if as_json:

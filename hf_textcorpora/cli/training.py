@@ -7,15 +7,15 @@ import typer
 
 import hf_textcorpora as htc
 from hf_textcorpora.cli.loading_options import Name, TokenizerChoice, with_loading_options
-from hf_textcorpora.folders import staged
-from hf_textcorpora.installation import require
+from hf_textcorpora.core.folders import staged
+from hf_textcorpora.core.installation import require
+from hf_textcorpora.core.strings import printable
 from hf_textcorpora.jobs.corpus import Corpus
-from hf_textcorpora.strings import printable
-from hf_textcorpora.tokenization.recipes import train_like
+from hf_textcorpora.tasks import TASKS
 
 app = typer.Typer()
 Out = Annotated[Path, typer.Option(help="A new folder, or one that this command wrote.")]
-Task = Annotated[str | None, typer.Option(help="causal_lm, masked_lm, span_corruption or translation.")]
+Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(TASKS)}.")]
 MaxLength = Annotated[int | None, typer.Option(help="Tokens a row.")]
 Packing = Annotated[bool, typer.Option(help="Pack whole rows by best fit.")]
 Validation = Annotated[float, typer.Option(help="The share of train to hold out if there is no validation split.")]
@@ -25,7 +25,7 @@ Validation = Annotated[float, typer.Option(help="The share of train to hold out 
 def demo(full: Annotated[bool, typer.Option(help="Use the real corpus and not the sample.")] = False) -> None:
     """Load, tokenize and pack Penn Treebank, and train a tiny model for a few seconds."""
     require("accelerate")
-    from hf_textcorpora.jobs.demo import demo as lines
+    from hf_textcorpora.cli.demo import demo as lines
 
     for line in lines(full):
         print(line, flush=True)
@@ -37,7 +37,7 @@ def train_tokenizer(
     name: Name,
     out: Out,
     kind: Annotated[
-        str | None, typer.Option(help="char, word, bpe, wordpiece or unigram. By default the family's.")
+        str | None, typer.Option(help="char, word, bpe, wordpiece or unigram. By default the config's.")
     ] = None,
     column: Annotated[list[str] | None, typer.Option(help="Train on this column. By default, all of the text.")] = None,
     vocab_size: int | None = None,
@@ -47,17 +47,17 @@ def train_tokenizer(
 ) -> None:
     """Train a tokenizer on a corpus's train split."""
     with staged(out, "train-tokenizer") as staging:
-        corpus = Corpus.load(name, **loading)
+        corpus = Corpus.of(name, **loading)
         given = {
-            "columns": column or corpus.family.text_columns,
+            "columns": column or corpus.shape.text_columns,
             "vocab_size": vocab_size,
             "min_frequency": min_frequency,
         }
         settings: Any = {key: value for key, value in given.items() if value is not None}
         if kind is None:
-            tokenizer = train_like(corpus.family.tokenizer, corpus.train, **settings)
+            tokenizer = corpus.trained_tokenizer(**settings)
         else:
-            tokenizer = htc.train_tokenizer(corpus.train, kind, **settings)
+            tokenizer = htc.train_tokenizer(corpus.train, **settings | {"kind": kind})
         tokenizer.save_pretrained(staging.path)
     print(f"Saved a tokenizer of {len(tokenizer):,} ids in {printable(str(out))}")
 
@@ -126,7 +126,7 @@ def train(
     settings: Any = {"task": task, "max_length": max_length, "pack": pack, "validation": validation}
     job = htc.prepare(name, tokenizer=tokenizer or model, **settings, **loading)
     folder = out or Path(f"{name}-model")
-    batch_size = batch_size or (64 if job.task == "translation" else 16)
+    batch_size = batch_size or job.setup.batch_size
     schedule = training_run.Schedule(model, steps, batch_size, learning_rate, save_every, seed)
     if results := training_run.train(job, folder, schedule, resume=resume):
         print(f"On the {results['split']} split:")

@@ -1,1 +1,1 @@
-"""Files to text: the builder behind `load_dataset("hf_textcorpora", ...)`, its readers and the families."""
+"""Files to text: the builder behind `load_dataset("hf_textcorpora", ...)`, its readers, shapes and presets."""

@@ -4,7 +4,10 @@ from datasets.exceptions import DatasetGenerationError
 
 
 class CorpusError(DatasetGenerationError, ValueError):
-    """A file that cannot be read as asked. `datasets` hides the message of any other kind of error."""
+    """A file that cannot be read as asked. The message names the file, the line and what to pass.
+
+    It is a `ValueError`, and a `DatasetGenerationError` because `datasets` hides the message of any other kind.
+    """
 
 
 class SourceError(CorpusError):

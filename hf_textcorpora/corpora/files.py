@@ -12,12 +12,12 @@ from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
-import xxhash
 from datasets import DownloadConfig
 from datasets.utils.file_utils import is_remote_url, xopen
 
+from hf_textcorpora.core.hashing import file_hash
+from hf_textcorpora.core.strings import printable
 from hf_textcorpora.corpora.errors import CorpusError
-from hf_textcorpora.strings import printable
 
 DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     ".gz": partial(pa.CompressedInputStream, compression="gzip"),
@@ -79,6 +79,8 @@ class InputFile:
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
         """The file's own bytes, unpacked."""
+        # Looked up now: a stream that is still open at exit is closed after the modules have been emptied.
+        read_errors = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
         try:
             with ExitStack() as stack:
                 stream = stack.enter_context(xopen(self.location, "rb", download_config=self.download_config))
@@ -87,7 +89,7 @@ class InputFile:
                 if self.compression:
                     stream = stack.enter_context(DECOMPRESSORS[self.compression](stream))
                 yield io.BufferedReader(stream, PEEK_BYTES)
-        except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        except read_errors as error:
             raise CorpusError(f"{self} cannot be read: {error}") from error
 
     def content_hash(self) -> str:
@@ -96,8 +98,4 @@ class InputFile:
             with zipfile.ZipFile(self.location) as archive:
                 entry = archive.getinfo(self.member)
             return f"{entry.CRC}-{entry.file_size}-{entry.compress_size}"
-        digest = xxhash.xxh3_128()
-        with open(self.location, "rb", buffering=0) as stream:
-            while chunk := stream.read(1 << 18):
-                digest.update(chunk)
-        return digest.hexdigest()
+        return file_hash(self.location)

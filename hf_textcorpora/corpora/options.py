@@ -1,10 +1,10 @@
-"""The keyword arguments of `load_dataset` that every family takes."""
+"""The keyword arguments of `load_dataset` that every config takes."""
 
 import codecs
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hf_textcorpora.arguments import check_choice
+from hf_textcorpora.core.arguments import check_choice
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from datasets import DownloadConfig, DownloadManager
 from datasets.data_files import resolve_pattern
 from datasets.utils.file_utils import is_remote_url
 
+from hf_textcorpora.core.counts import logger
+from hf_textcorpora.core.strings import printable
 from hf_textcorpora.corpora.errors import CorpusError
 from hf_textcorpora.corpora.files import FORMATS, InputFile
-from hf_textcorpora.strings import printable
-from hf_textcorpora.tally import logger
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),

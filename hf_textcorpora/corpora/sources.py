@@ -3,6 +3,8 @@
 import hashlib
 import os
 import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,3 +87,21 @@ class Source:
             f"Could not fetch {location} ({cause}).{pinned} Set {MIRROR_VARIABLE} to a folder or base URL that "
             f"holds {self.path} (`hf-textcorpora mirror` makes one), or pass sample=True for a small built-in sample."
         )
+
+
+def mirror(sources: Iterable[Source], folder: Path) -> Iterator[str]:
+    """Fills a folder for machines with no network, and yields a line for each source.
+
+    A file that is there already is checked, and never replaced.
+    """
+    for source in dict.fromkeys(sources):
+        path = folder / source.path
+        if path.exists():
+            source.check(str(path), str(path))
+            yield f"checked {source.path}"
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as downloads:
+            partial = shutil.copyfile(source.fetch(downloads).location, Path(downloads, "partial"))
+            partial.replace(path)
+        yield f"fetched {source.path}"

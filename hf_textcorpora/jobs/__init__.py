@@ -1,1 +1,1 @@
-"""The whole job: from a corpus's name to a trainer, metrics and a saved model."""
+"""The whole job: from a config's name or a dataset to a trainer, metrics and a saved model."""

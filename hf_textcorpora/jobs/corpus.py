@@ -1,64 +1,143 @@
-"""A loaded corpus with what is known about it, and the tokenizer that goes with it."""
+"""The text of a job: a config's splits or a user's dataset, with its shape and the tokenizer that goes with it."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
-from datasets import load_dataset
+import pyarrow as pa
+from datasets import Dataset, DatasetDict, Features, IterableDataset, IterableDatasetDict, load_dataset
+from datasets.table import InMemoryTable
 
-from hf_textcorpora.batching.spans import SENTINEL
-from hf_textcorpora.corpora.families import family_named
-from hf_textcorpora.corpora.family import Family
+from hf_textcorpora.core.tables import DatasetLike, first_tables, schema_of
+from hf_textcorpora.corpora.presets import preset_named
+from hf_textcorpora.corpora.presets.preset import Preset
 from hf_textcorpora.corpora.registration import NAME
+from hf_textcorpora.corpora.shapes.matching import renamed_paths, shape_of
+from hf_textcorpora.corpora.shapes.shape import Shape
+from hf_textcorpora.steps.apply import apply
+from hf_textcorpora.steps.choosing import RenameColumns
+from hf_textcorpora.steps.pipeline import StepLike
+from hf_textcorpora.steps.tokenizing import OnUnknown
+from hf_textcorpora.tasks import task_for
+from hf_textcorpora.tasks.task import Task
 from hf_textcorpora.tokenization.loading import load_tokenizer, shipped_names
-from hf_textcorpora.tokenization.recipes import recipe_of, train_like
+from hf_textcorpora.tokenization.recipes import recipe_of
+from hf_textcorpora.tokenization.specials import FastTokenizer
+from hf_textcorpora.tokenization.training import train_tokenizer
 
-SENTINELS = 100
+Source: TypeAlias = str | DatasetLike | Mapping[str, DatasetLike]
+TokenizerChoice: TypeAlias = "FastTokenizer | str | os.PathLike[str] | None"
+# Byte-level BPE covers any text, so the start of a stream that may be endless is enough to train it on.
+STREAM_BYTES_TRAINED_ON = 128 << 20
 
 
-@dataclass
+def as_splits(splits: Mapping[str, Any]) -> DatasetDict | IterableDatasetDict:
+    streaming = any(isinstance(rows, IterableDataset) for rows in splits.values())
+    return (IterableDatasetDict if streaming else DatasetDict)(splits)
+
+
+@dataclass(frozen=True)
 class Corpus:
-    family: Family
+    shape: Shape
     splits: dict[str, Any]
-    own: bool
+    # The splits before any step ran on them.
+    loaded: dict[str, Any]
+    preset: Preset | None = None
+    # Whether the text is the user's.
+    own: bool = True
 
     @classmethod
-    def load(cls, name: str, **load_options: Any) -> Self:
-        if "split" in load_options:
-            raise ValueError("All splits are loaded here, so there is no split= to pass.")
-        kind = family_named(name)
-        splits = load_dataset(NAME, name, **load_options)
-        ours = {key: load_options[key] for key in kind.option_names() if load_options.get(key) is not None}
-        own = any(load_options.get(key) is not None for key in ("data_files", "data_dir"))
-        return cls(kind(kind.options_class(**ours)), dict(splits), own)
+    def of(cls, source: Source, steps: Sequence[StepLike] = (), cache_key: str | None = None, **options: Any) -> Self:
+        """`options` go to `load_dataset` for a config's name. A dataset takes `columns` and `languages`."""
+        if isinstance(source, str | os.PathLike):
+            preset, loaded = _load(os.fspath(source), options)
+        else:
+            preset, loaded = None, _splits_of(source, options)
+        steps = list(steps) if isinstance(steps, Sequence) else [steps]
+        splits = dict(apply(as_splits(loaded), *steps, cache_key=cache_key)) if steps else loaded
+        if preset is not None:
+            own = any(options.get(key) is not None for key in ("data_files", "data_dir"))
+            return cls(preset.shape, splits, loaded, preset, own)
+        first = splits.get("train", next(iter(splits.values())))
+        return cls(shape_of(first.features or Features.from_arrow_schema(schema_of(first)), options), splits, loaded)
+
+    @property
+    def name(self) -> str:
+        return self.preset.name if self.preset else self.shape.name
 
     @property
     def train(self) -> Any:
         if "train" not in self.splits:
-            raise ValueError(f"There is no train split, only {', '.join(self.splits)}. Name one in data_files.")
+            raise ValueError(
+                f"There is no train split, only {', '.join(self.splits)}. Name one, as in {{'train': ...}}."
+            )
         return self.splits["train"]
 
-    def tokenizer(self, choice: Any, task: str | None = None) -> Any:
-        """`choice` is None for the family's own, "train", what `load_tokenizer` takes, or a tokenizer."""
-        name = self.family.tokenizer
-        if choice is not None and not isinstance(choice, str | os.PathLike):
+    def task(self, choice: str | type[Task] | None = None) -> type[Task]:
+        return task_for(self.shape, choice or (self.preset.task if self.preset else None), self.name)
+
+    @property
+    def _usual_tokenizer(self) -> str | None:
+        return self.preset.tokenizer if self.preset else None
+
+    def tokenizer(self, choice: TokenizerChoice, task: type[Task] | None = None) -> FastTokenizer:
+        """`choice` is None for the preset's own, "train", what `load_tokenizer` takes, or a tokenizer."""
+        choice = self._usual_tokenizer or "train" if choice is None else choice
+        if not isinstance(choice, str | os.PathLike):
             return choice
-        if choice == "train":
-            changes: dict[str, Any] = {"columns": self.family.text_columns}
-            # Other splits may hold what train does not.
-            if specials := recipe_of(name)["settings"].get("special_tokens"):
-                changes["special_tokens"] = specials | {"unk": specials.get("unk", "<unk>")}
-            tokenizer = train_like(name, self.train, **changes)
-        else:
-            tokenizer = load_tokenizer(name if choice is None else choice)
-        # No pretrained model depends on the size of these, so they can grow by what the task needs.
-        if choice in (None, "train", *shipped_names()):
-            if task == "masked_lm" and tokenizer.mask_token is None:
-                tokenizer.add_special_tokens({"mask_token": "<mask>"})
-            if task == "span_corruption":
-                tokenizer.add_tokens([SENTINEL.format(number) for number in range(SENTINELS)], special_tokens=True)
+        tokenizer = self.trained_tokenizer() if choice == "train" else load_tokenizer(choice)
+        if task is not None and not _is_pretrained(choice):
+            task.add_tokens(tokenizer)
         return tokenizer
 
-    def on_unknown(self, choice: Any) -> str:
+    def trained_tokenizer(self, **changes: Any) -> FastTokenizer:
+        """Trained on the train split, with the settings of the preset's tokenizer or else of the shape."""
+        rows, settings = self.train, dict(self.shape.tokenizer_settings)
+        if self._usual_tokenizer in shipped_names():
+            settings = recipe_of(self._usual_tokenizer)["settings"]
+            # Other splits may hold what train does not.
+            if specials := settings.get("special_tokens"):
+                settings["special_tokens"] = specials | {"unk": specials.get("unk", "<unk>")}
+        elif isinstance(rows, IterableDataset) and (start := list(first_tables(rows, STREAM_BYTES_TRAINED_ON))):
+            rows = Dataset(InMemoryTable(pa.concat_tables(start, promote_options="permissive")), fingerprint="start")
+        settings |= {"columns": self.shape.text_columns} | changes
+        return train_tokenizer(rows, **settings)
+
+    def max_length(self, choice: TokenizerChoice, tokenizer: FastTokenizer) -> int:
+        if self.preset is not None and self.preset.max_length is not None:
+            return self.preset.max_length
+        length = self.shape.pretrained_max_length if _is_pretrained(choice) else self.shape.max_length
+        return int(min(length, tokenizer.model_max_length))
+
+    def on_unknown(self, choice: TokenizerChoice) -> OnUnknown:
         """A tokenizer that the user did not choose must cover the user's text."""
-        return "error" if self.own and choice is None else "count"
+        return "error" if self.own and choice is None and self._usual_tokenizer else "count"
+
+
+def _is_pretrained(choice: TokenizerChoice) -> bool:
+    """Whether a model may depend on this tokenizer as it is."""
+    return choice is not None and not (isinstance(choice, str) and choice in ("train", *shipped_names()))
+
+
+def _load(name: str, options: Mapping[str, Any]) -> tuple[Preset, dict[str, Any]]:
+    if "split" in options:
+        raise ValueError("All splits are loaded here, so there is no split= to pass.")
+    kind = preset_named(name)
+    splits = dict(load_dataset(NAME, name, **options))
+    return kind({key: options[key] for key in kind.option_names() if key in options}), splits
+
+
+def _splits_of(source: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    splits = {str(name): rows for name, rows in source.items()} if isinstance(source, Mapping) else {"train": source}
+    if not splits or not any(
+        all(isinstance(rows, kind) for rows in splits.values()) for kind in (Dataset, IterableDataset)
+    ):
+        raise TypeError(f"Expected a config's name, a Dataset, a DatasetDict or a stream, not {type(source).__name__}.")
+    if unknown := options.keys() - {"columns", "languages"}:
+        raise ValueError(
+            f"{min(unknown)}= is not an option of the task, and a dataset takes only columns= and languages=."
+        )
+    if names := renamed_paths(schema_of(next(iter(splits.values()))), options):
+        return dict(apply(as_splits(splits), RenameColumns(names)))
+    return splits

@@ -6,24 +6,17 @@ from typing import Any
 import torch
 import transformers
 from datasets import Dataset
-from transformers.models.auto import modeling_auto
 
-from hf_textcorpora.batching.causal import CausalLMCollator
 from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.sampler import row_lengths
-from hf_textcorpora.jobs.plan import TASKS, Plan
-from hf_textcorpora.jobs.scoring import evaluating, logits_of
+from hf_textcorpora.tasks.models import evaluating, logits_of
+from hf_textcorpora.tasks.task import Task
 
-CLASS_NAMES = {
-    "AutoModelForCausalLM": modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
-    "AutoModelForMaskedLM": modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
-    "AutoModelForSeq2SeqLM": modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
-}
 # Pretrained models round their embeddings up by less than this.
 SPARE_EMBEDDINGS = 1024
 
 
-def fitted_collator(model: Any, plan: Plan, collator: Any, splits: list[Any]) -> Any:
+def fitted_collator(model: Any, task: Task, collator: Any, splits: list[Any]) -> Any:
     """A copy of the collator with this model's settings. Raises, with the cause, if the model cannot do the job."""
     collator = copy.copy(at_epoch(collator))
     inner = next((part for part in model.modules() if isinstance(part, transformers.PreTrainedModel)), None)
@@ -31,49 +24,33 @@ def fitted_collator(model: Any, plan: Plan, collator: Any, splits: list[Any]) ->
         # RoBERTa's positions start after its padding id.
         padding = getattr(getattr(inner.base_model, "embeddings", None), "padding_idx", None)
         offset = 0 if padding is None or isinstance(inner.base_model.embeddings, torch.nn.Embedding) else padding + 1
-        _check_task(inner, plan.task)
-        _check_vocabulary(inner, plan.tokenizer)
-        _check_positions(inner, offset, plan, splits)
+        task.check_model(inner)
+        _check_vocabulary(inner, task.vocab_size)
+        _check_positions(inner, offset, task, splits)
         if hasattr(collator, "position_offset"):
             collator.position_offset = offset
         if hasattr(collator, "decoder_start_token_id"):
             collator.decoder_start_token_id = inner.config.decoder_start_token_id
-    if plan.best_fit and not _keeps_rows_apart(model, collator):
+    if task.packs_by_best_fit and not _keeps_rows_apart(model, collator):
         raise ValueError(
             f"{type(model).__name__} lets packed rows see each other, whatever their position_ids. Use pack=False."
         )
     return collator
 
 
-def _check_task(model: Any, task: str) -> None:
-    auto, config = TASKS[task][1], model.config
-    ancestors = [kind for kind in type(model).__mro__ if kind.__module__.startswith("transformers.models.")]
-    names = {kind.__name__ for kind in ancestors if not kind.__name__.endswith("PreTrainedModel")}
-    wrong_class = names and not names & set(CLASS_NAMES[auto].values())
-    if wrong_class or config.is_encoder_decoder != (auto == "AutoModelForSeq2SeqLM"):
-        raise ValueError(
-            f"The task is {task}, which {type(model).__name__} cannot do. Load the model with {auto}, or pass "
-            "another task to prepare."
-        )
-    if task == "causal_lm" and config.model_type in CLASS_NAMES["AutoModelForMaskedLM"] and not config.is_decoder:
-        raise ValueError(f"The task is causal_lm, but {type(model).__name__} sees later tokens. Set is_decoder=True.")
-    if config.is_encoder_decoder and getattr(config, "decoder_start_token_id", None) is None:
-        raise ValueError("The model's config needs a decoder_start_token_id, such as the tokenizer's BOS or pad id.")
-
-
-def _check_vocabulary(model: Any, tokenizer: Any) -> None:
+def _check_vocabulary(model: Any, ids: int) -> None:
     size = model.config.get_text_config().vocab_size
-    if size < len(tokenizer) or (model.name_or_path and size > len(tokenizer) + SPARE_EMBEDDINGS):
+    if size < ids or (model.name_or_path and size > ids + SPARE_EMBEDDINGS):
         raise ValueError(
-            f"The model's vocabulary has {size:,} ids and the tokenizer's has {len(tokenizer):,}. For a pretrained "
+            f"The model's vocabulary has {size:,} ids and the tokenizer's has {ids:,}. For a pretrained "
             "model, pass its own tokenizer to prepare. Otherwise set vocab_size=len(job.tokenizer), or call "
             "model.resize_token_embeddings."
         )
 
 
-def _check_positions(model: Any, offset: int, plan: Plan, splits: list[Any]) -> None:
+def _check_positions(model: Any, offset: int, task: Task, splits: list[Any]) -> None:
     limit = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-    length = plan.max_length or 0
+    length = task.max_length or 0
     if not limit or limit < 0 or limit - offset >= length:
         return
     longest = max(row_lengths(rows).max(initial=0) if isinstance(rows, Dataset) else length for rows in splits)
@@ -84,7 +61,7 @@ def _check_positions(model: Any, offset: int, plan: Plan, splits: list[Any]) -> 
         )
 
 
-def _keeps_rows_apart(model: Any, collator: CausalLMCollator) -> bool:
+def _keeps_rows_apart(model: Any, collator: Any) -> bool:
     """Whether the logits of a packed row stay the same when the row before it changes."""
 
     def logits_after(first: list[int]) -> Any:

@@ -1,80 +1,123 @@
 """`Job`, which `prepare` returns. torch is imported only by the methods that need a model."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import pyarrow.compute as pc
+import numpy as np
+from datasets import DatasetDict, IterableDatasetDict
+from datasets.utils import tqdm
 
-from hf_textcorpora.arguments import check_choice, check_count
-from hf_textcorpora.installation import require
-from hf_textcorpora.jobs.plan import Plan
-from hf_textcorpora.tables import tables_of, text_at
-from hf_textcorpora.tokenization.encoder import Encoder
+from hf_textcorpora.core.arguments import check_choice, check_count
+from hf_textcorpora.core.counts import CountsBySplit
+from hf_textcorpora.core.installation import require
+from hf_textcorpora.core.tables import tables_of
+from hf_textcorpora.jobs.corpus import Corpus
+from hf_textcorpora.jobs.scoring import evaluation_batches
+from hf_textcorpora.jobs.statistics import Statistics, count_rows, split_statistics
+from hf_textcorpora.tasks.task import Task
+from hf_textcorpora.tokenization.specials import FastTokenizer
 
 if TYPE_CHECKING:
+    from torch.nn import Module
     from transformers import Trainer, TrainingArguments
 
 
 @dataclass
 class Job:
-    dataset: Any
-    collator: Any
-    plan: Plan = field(repr=False)
-    # The splits before they were tokenized.
-    texts: dict[str, Any] = field(repr=False)
+    """Rows of ids for one task, with their tokenizer and collator. `prepare` makes it.
+
+    Attributes:
+        dataset: The splits as rows of ids.
+        collator: Makes the task's batches from them.
+
+    Example:
+        >>> job = prepare("ptb", sample=True)
+        >>> job.task, job.statistics["train"]["rows_in"]
+        ('causal_lm', 40)
+    """
+
+    dataset: DatasetDict | IterableDatasetDict
+    collator: Callable[[Any], dict[str, Any]]
+    setup: Task = field(repr=False)
+    corpus: Corpus = field(repr=False)
+    counts: CountsBySplit = field(repr=False)
 
     @property
-    def tokenizer(self) -> Any:
-        return self.plan.tokenizer
+    def tokenizer(self) -> FastTokenizer:
+        return self.setup.tokenizer
 
     @property
     def task(self) -> str:
-        return self.plan.task
+        return self.setup.name
 
-    def _collator_for(self, model: Any, splits: list[Any]) -> Any:
+    @property
+    def texts(self) -> dict[str, Any]:
+        """The splits before they were tokenized, with all of their columns."""
+        return self.corpus.splits
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """For each split: `rows_in`, `rows_out`, `tokens`, `targets`, `fill`, and each count that was logged.
+
+        `fill` is the share of `max_length` that the rows use. A stream is read to its end to count all this.
+        """
+        loaded = self.corpus.loaded
+        rows_in = {split: count_rows(loaded.get(split, rows)) for split, rows in self.texts.items()}
+        rows_in["train"] -= sum(count for split, count in rows_in.items() if split not in loaded)
+        return {
+            split: split_statistics(rows_in[split], rows, self.collator, self.setup.max_length, self.counts[split])
+            for split, rows in self.dataset.items()
+        }
+
+    def _collator_for(self, model: "Module", splits: list[Any]) -> Any:
         require("torch")
         from hf_textcorpora.jobs.fit import fitted_collator
 
-        return fitted_collator(model, self.plan, self.collator, splits)
+        return fitted_collator(model, self.setup, self.collator, splits)
 
-    def trainer(self, model: Any, args: "TrainingArguments | None" = None, **kwargs: Any) -> "Trainer":
-        """`kwargs` go to `Trainer`, and win over the job's own datasets, collator and tokenizer."""
+    def trainer(self, model: "Module", args: "TrainingArguments | None" = None, **kwargs: object) -> "Trainer":
+        """Check that the model fits the job, and return a `Trainer` for it.
+
+        Args:
+            model: The model to train.
+            args: Its `TrainingArguments`.
+            **kwargs: Go to `Trainer`, and win over the job's own datasets, collator and tokenizer.
+        """
         require("accelerate")
         from hf_textcorpora.jobs.trainer import JobTrainer
 
         given = {"train_dataset": self.dataset["train"], "eval_dataset": self.dataset.get("validation")}
         given |= {"data_collator": self._collator_for(model, list(self.dataset.values()))}
-        return JobTrainer(model, args, task=self.task, **given | {"processing_class": self.tokenizer} | kwargs)
+        return JobTrainer(model, args, task=self.setup, **given | {"processing_class": self.tokenizer} | kwargs)
 
-    def evaluate(self, model: Any, split: str = "validation", *, batch_size: int = 16) -> dict[str, float]:
-        """Loss and perplexity for each token, the number of tokens scored, and bits for each character."""
+    def evaluate(self, model: "Module", split: str = "validation", *, batch_size: int = 16) -> dict[str, float]:
+        """Score every target of a split once.
+
+        Args:
+            model: The model to score.
+            split: The split to score it on.
+            batch_size: It does not change the result.
+
+        Returns:
+            `loss` and `perplexity` for each token, the number of `tokens` and, for some tasks, `bits_per_character`.
+        """
         check_choice("split", split, list(self.dataset))
         check_count("batch_size", batch_size)
-        collator = self._collator_for(model, [self.dataset[split]])
-        from hf_textcorpora.jobs.scoring import evaluation_batches, total_score
+        collator, totals = self._collator_for(model, [self.dataset[split]]), np.zeros(2)
+        from hf_textcorpora.tasks.models import evaluating, logits_of
 
         batches = evaluation_batches(self.dataset[split], collator, batch_size)
-        nats, tokens = total_score(model, batches, shift=self.task == "causal_lm")
+        with evaluating(model):
+            for batch in tqdm(batches, desc="Evaluating", unit=" batches", delay=2, leave=False):
+                totals += self.setup.row_scores(logits_of(model, batch), batch["labels"]).cpu().double().sum(0).numpy()
+        nats, tokens = float(totals[0]), int(totals[1])
         if not tokens:
             raise ValueError(f"The {split} split has no token to score. Raise validation=, or bring a {split} file.")
         loss = nats / tokens
         metrics = {"loss": loss, "perplexity": math.inf if loss > 700 else math.exp(loss), "tokens": tokens}
-        if self.task in ("causal_lm", "translation"):
-            metrics["bits_per_character"] = nats / math.log(2) / self._characters_scored(split)
+        if characters := self.setup.characters_scored(tables_of(self.texts[split])):
+            metrics["bits_per_character"] = nats / math.log(2) / characters
         return metrics
-
-    def _characters_scored(self, split: str) -> float:
-        """Those of the target text. A line's end counts as one, and the first of a stream is not scored."""
-        family, limit = self.plan.family, self.plan.max_length
-        encoder = Encoder(self.tokenizer, target=True)
-        characters = -float(family.continuous)
-        for table in tables_of(self.texts[split]):
-            texts = text_at(table, family.text_columns[-1])
-            sizes = pc.utf8_length(texts).to_numpy()
-            if self.task == "translation" and limit:
-                # A target that was cut counts for the share of it that was kept.
-                room = limit - len(encoder.specials.prefix) - max(len(encoder.specials.suffix), 1)
-                sizes = sizes * room / encoder.encode(texts).lengths.clip(min=room)
-            characters += sizes.sum() + len(table) * family.rows_end
-        return float(characters)

@@ -1,47 +1,90 @@
-"""`prepare`: a corpus, a tokenizer and a collator that belong together."""
+"""`prepare`: text, a tokenizer and a collator that belong together."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from datasets import DatasetDict, IterableDatasetDict
+from datasets import Dataset
 
-from hf_textcorpora.arguments import check_share
-from hf_textcorpora.corpora.families import family_named
-from hf_textcorpora.jobs.corpus import Corpus
+from hf_textcorpora.core.arguments import check_count, check_share
+from hf_textcorpora.core.counts import recording
+from hf_textcorpora.corpora.presets import preset_named
+from hf_textcorpora.jobs.corpus import Corpus, Source, TokenizerChoice, as_splits
 from hf_textcorpora.jobs.holdout import hold_out
 from hf_textcorpora.jobs.job import Job
-from hf_textcorpora.jobs.plan import Plan, choose_task
 from hf_textcorpora.steps.apply import apply
+from hf_textcorpora.steps.pipeline import StepLike
+from hf_textcorpora.tasks import TaskName, option_names_of
+from hf_textcorpora.tasks.task import Task
 
 
 def prepare(
-    name: str,
+    source: Source,
     *,
-    tokenizer: Any = None,
-    task: str | None = None,
+    steps: Sequence[StepLike] = (),
+    tokenizer: TokenizerChoice = None,
+    task: TaskName | type[Task] | None = None,
     max_length: int | None = None,
     pack: bool = False,
     validation: float | None = 0.02,
-    **load_options: Any,
+    cache_key: str | None = None,
+    **options: object,
 ) -> Job:
-    """`tokenizer` is a name, a path, a Hub id, an object or "train". `load_options` go to `load_dataset`."""
+    """Make a `Job`: rows of ids for a task, with the tokenizer and the collator that go with them.
+
+    Args:
+        source: A config's name, or a `Dataset`, `DatasetDict` or stream. A dataset with the column `text` is
+            documents, one with `post` and `response` is dialogs, and one with `translation` is pairs of languages.
+        steps: Steps or functions to run on the text first.
+        tokenizer: A shipped name, a path, a Hub id, a tokenizer, or "train". By default it is the config's own, or one
+            trained on the train split.
+        task: By default the config's own, or "translation" for pairs of languages and "causal_lm" for anything else.
+        max_length: The tokens of a row.
+        pack: Whether to pack whole rows by best fit. Documents and running text are always concatenated.
+        validation: The share of train to hold out if there is no validation split.
+        cache_key: The version of your own `steps`, which otherwise run each time.
+        **options: The task's options, such as `probability`, and those of `load_dataset` for a config's name. For a
+            dataset, `columns` maps our names to its own, and `languages` sets the direction.
+
+    Example:
+        >>> job = prepare(Dataset.from_dict({"text": ["the aer", "the"]}), tokenizer="ptb", max_length=4, validation=0)
+        >>> job.dataset["train"]["input_ids"][:]
+        [[32, 0, 24, 32], [24]]
+    """
     if validation:
         check_share("validation", validation)
-    if "label_type" in family_named(name).option_names():
-        # No objective of ours reads a dialog's label, and `Trainer` would take it for the model's.
-        load_options.setdefault("label_type", "none")
-    corpus = Corpus.load(name, **load_options)
-    family, train = corpus.family, corpus.train
-    task = choose_task(family, task)
-    if validation and "validation" not in corpus.splits:
-        corpus.splits |= hold_out(train, family.text_columns, validation)
-    length = family.max_length if max_length is None else max_length
-    plan = Plan(family, corpus.tokenizer(tokenizer, task), task, length, pack, corpus.on_unknown(tokenizer))
-    collator, (training, scoring) = plan.collator(), plan.steps()
-    streaming = bool(load_options.get("streaming"))
-    kind = IterableDatasetDict if streaming else DatasetDict
-    others = {split: rows for split, rows in corpus.splits.items() if split != "train"}
-    splits = kind(apply(kind(train=corpus.train), *training) | apply(kind(others), *scoring))
-    if streaming and plan.on_unknown == "error":
-        # A stream is checked as it is read. Most text that the tokenizer does not cover shows it at once.
-        next(iter(splits["train"]), None)
-    return Job(splits, collator, plan, corpus.splits)
+    check_count("max_length", max_length, least=2, optional=True)
+    task_options: dict[str, Any] = {name: options.pop(name) for name in option_names_of(task) & options.keys()}
+    if isinstance(source, str) and not steps and not isinstance(task, type):
+        options = {**preset_named(source).shape_class.text_only_options, **options}
+    with recording() as counts:
+        corpus = Corpus.of(source, steps, cache_key, **options)
+        kind = corpus.task(task)
+        if unknown := task_options.keys() - kind.option_names():
+            known = ", ".join(kind.option_names()) or "none"
+            raise ValueError(f"The task {kind.name} has no option {min(unknown)!r}. Its options are: {known}.")
+        if validation and "validation" not in corpus.splits:
+            corpus = replace(corpus, splits=corpus.splits | hold_out(corpus.train, corpus.shape, validation))
+        chosen = corpus.tokenizer(tokenizer, kind)
+        setup = kind(
+            shape=corpus.shape,
+            tokenizer=chosen,
+            max_length=max_length or corpus.max_length(tokenizer, chosen),
+            pack=pack,
+            on_unknown=corpus.on_unknown(tokenizer),
+            **task_options,
+        )
+        collator = setup.collator()
+        splits = dict(apply(as_splits({"train": corpus.train}), *setup.all_steps(training=True)))
+        if others := {split: rows for split, rows in corpus.splits.items() if split != "train"}:
+            splits |= apply(as_splits(others), *setup.all_steps(training=False))
+    train = splits["train"]
+    if isinstance(train, Dataset) and not len(train):
+        lost = "; ".join(f"{count:,} {what}" for what, count in counts["train"].items()) or "it had none"
+        raise ValueError(f"No row of train is left: {lost}.")
+    if not isinstance(train, Dataset):
+        counts.clear()
+        if setup.on_unknown == "error":
+            # A stream is checked as it is read. Most text that the tokenizer does not cover shows it at once.
+            next(iter(train), None)
+    return Job(as_splits(splits), collator, setup, corpus, counts)

@@ -13,16 +13,18 @@ from datasets import Dataset, IterableDataset
 from transformers import Trainer, TrainerCallback, set_seed
 from transformers.trainer_callback import ExportableState
 
+from hf_textcorpora.batching.collator import fastest_for
 from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.sampler import LengthGroupedOrder, row_lengths
 from hf_textcorpora.batching.streams import StreamBatches
-from hf_textcorpora.hashing import salt_of
-from hf_textcorpora.jobs.scoring import evaluation_batches, row_scores
-from hf_textcorpora.steps.padding import IGNORED
+from hf_textcorpora.core.hashing import salt_of
+from hf_textcorpora.core.sequences import IGNORED
+from hf_textcorpora.jobs.scoring import evaluation_batches
+from hf_textcorpora.tasks.task import Task
 
 
 class JobTrainer(Trainer):
-    def __init__(self, model: Any, args: Any, *, task: str, **kwargs: Any) -> None:
+    def __init__(self, model: Any, args: Any, *, task: Task, **kwargs: Any) -> None:
         super().__init__(model, args, **kwargs)
         self.task = task
         self.order: LengthGroupedOrder | None = None
@@ -45,8 +47,13 @@ class JobTrainer(Trainer):
         return self.order
 
     def get_train_dataloader(self) -> Any:
-        if not isinstance(self.train_dataset, IterableDataset):
-            return super().get_train_dataloader()
+        if not isinstance(rows := self.train_dataset, IterableDataset):
+            # Only this loader gets batches as columns, since others may be given another collator.
+            self.train_dataset: Any = fastest_for(self.data_collator, rows)
+            try:
+                return super().get_train_dataloader()
+            finally:
+                self.train_dataset = rows
         # Ready batches, which accelerate would otherwise cut or shard a second time.
         return StreamBatches(
             self.train_dataset,
@@ -114,7 +121,7 @@ class JobTrainer(Trainer):
         loss, outputs, labels = super().prediction_step(model, inputs, False, ignore_keys)
         logits = outputs if torch.is_tensor(outputs) else outputs[0]
         # By row, so that rows repeated to even out the ranks are dropped again.
-        scores = row_scores(logits, inputs["labels"], shift=self.task == "causal_lm")
+        scores = self.task.row_scores(logits, inputs["labels"])
         self._scores.append(self.accelerator.gather_for_metrics(scores).cpu().double().sum(0).numpy())
         return (loss, None, None) if prediction_loss_only else (loss, outputs, labels)
 

@@ -10,12 +10,11 @@ import torch
 from transformers import PrinterCallback, ProgressCallback, TrainingArguments, set_seed
 
 from hf_textcorpora.batching.shards import Shards
-from hf_textcorpora.folders import Manifest
-from hf_textcorpora.installation import require
-from hf_textcorpora.jobs.baseline import unigram_perplexity
-from hf_textcorpora.jobs.inference import samples, set_generation_defaults, tokenizer_for_prompts
+from hf_textcorpora.core.folders import Manifest
+from hf_textcorpora.core.installation import require
 from hf_textcorpora.jobs.job import Job
-from hf_textcorpora.jobs.small_models import pretrained_model, small_model
+from hf_textcorpora.jobs.models import pretrained_model, samples, save_for_inference, small_model
+from hf_textcorpora.jobs.scoring import unigram_perplexity
 
 NEW_MODEL_RATE, PRETRAINED_RATE = 2e-3, 5e-5
 
@@ -73,10 +72,9 @@ def train(job: Job, folder: Path, schedule: Schedule, *, resume: bool) -> dict[s
     if not trainer.is_world_process_zero():
         return {}
     split = "validation" if "validation" in job.dataset else "train"
-    metrics = job.evaluate(model, split) | {"unigram_perplexity": unigram_perplexity(job, trainer.data_collator, split)}
-    set_generation_defaults(model, job)
-    model.save_pretrained(folder)
-    tokenizer_for_prompts(job).save_pretrained(folder)
+    baseline = unigram_perplexity(job.dataset["train"], job.dataset[split], trainer.data_collator, job.setup.vocab_size)
+    metrics = job.evaluate(model, split) | {"unigram_perplexity": baseline}
+    save_for_inference(model, job, folder)
     results = {"split": split, "metrics": metrics, "samples": samples(model, job, split)}
     (folder / "results.json").write_text(json.dumps(results, indent=2, ensure_ascii=False), encoding="utf-8")
     _plot(figure, trainer.state.log_history, results).savefig(folder / "loss.png", dpi=120)

@@ -7,15 +7,14 @@ from datasets.info import DatasetInfosDict
 from huggingface_hub import DatasetCard, DatasetCardData
 from huggingface_hub.repocard_data import CardData
 
-from hf_textcorpora.corpora.families import FAMILIES
-from hf_textcorpora.corpora.family import Family
-from hf_textcorpora.installation import shipped_folder
+from hf_textcorpora.core.installation import shipped_folder
+from hf_textcorpora.corpora.presets import PRESETS
+from hf_textcorpora.corpora.presets.preset import Preset
 from hf_textcorpora.jobs.corpus import Corpus
 from hf_textcorpora.publishing.figures import as_markdown
 from hf_textcorpora.publishing.reporting import report
 
 MARKER = "<!-- `make cards` writes what follows. -->"
-HUB_TASKS = {"causal_lm": "text-generation", "masked_lm": "fill-mask", "translation": "translation"}
 SIZES = ["n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B", "1B<n<10B"]
 
 
@@ -27,24 +26,25 @@ def card_text(metadata: CardData, body: str) -> str:
     return str(DatasetCard(f"---\n{metadata.to_yaml()}\n---\n\n{body.strip()}\n"))
 
 
-def prose_of(family: Family) -> str:
+def prose_of(preset: Preset) -> str:
     """The card's own words, without its metadata and without what is generated."""
-    text = (shipped_folder("cards") / f"{family.name}.md").read_text(encoding="utf-8")
-    return str(DatasetCard(text).text).partition(MARKER)[0].strip()
+    if not (path := shipped_folder("cards") / f"{preset.name}.md").is_file():
+        return f"# {preset.name}\n\n{preset.description}"
+    return str(DatasetCard(path.read_text(encoding="utf-8")).text).partition(MARKER)[0].strip()
 
 
-def terms_of(family: Family) -> str:
-    return f"## Licence\n\n{family.licence}\n\n## Citation\n\n```bibtex\n{family.citation}\n```"
+def terms_of(preset: Preset) -> str:
+    return f"## Licence\n\n{preset.licence}\n\n## Citation\n\n```bibtex\n{preset.citation}\n```"
 
 
 def fresh_card(name: str) -> str:
-    corpus = Corpus.load(name)
-    family, figures = corpus.family, report(corpus.splits, corpus.tokenizer(None))
+    corpus = Corpus.of(name)
+    preset, figures = PRESETS[name](), report(corpus.splits, corpus.tokenizer(None))
     metadata: Any = DatasetCardData(
         pretty_name=name,
-        language=list(family.languages),
-        license=family.hub_licence,
-        task_categories=[HUB_TASKS[family.task]],
+        language=list(preset.languages),
+        license=preset.hub_licence,
+        task_categories=[corpus.task().hub_name],
         size_categories=[size_category(sum(split["rows"] for split in figures.values()))],
     )
     splits = SplitDict()
@@ -52,7 +52,7 @@ def fresh_card(name: str) -> str:
         splits.add(SplitInfo(split, rows.data.table.combine_chunks().nbytes, len(rows)))
     info = DatasetInfo(features=corpus.train.features, splits=splits, config_name=name)
     DatasetInfosDict({name: info}).to_dataset_card_data(metadata)
-    body = f"""{prose_of(family)}
+    body = f"""{prose_of(preset)}
 
 {MARKER}
 
@@ -67,15 +67,15 @@ dataset = load_dataset("hf_textcorpora", "{name}")
 
 ## Figures
 
-From `hf-textcorpora report {name}`, with the `{family.tokenizer}` tokenizer.
+From `hf-textcorpora report {name}`, with the `{preset.tokenizer}` tokenizer.
 
 {as_markdown(figures)}
 
-{terms_of(family)}"""
+{terms_of(preset)}"""
     return card_text(metadata, body)
 
 
 if __name__ == "__main__":
-    for corpus_name in FAMILIES:
+    for corpus_name in PRESETS:
         card = fresh_card(corpus_name)
         (shipped_folder("cards") / f"{corpus_name}.md").write_text(card, encoding="utf-8", newline="\n")

@@ -6,7 +6,7 @@ from typing import Any
 from huggingface_hub import DatasetCardData
 
 from hf_textcorpora.jobs.corpus import Corpus
-from hf_textcorpora.publishing.cards import HUB_TASKS, card_text, prose_of, size_category, terms_of
+from hf_textcorpora.publishing.cards import card_text, prose_of, size_category, terms_of
 from hf_textcorpora.publishing.figures import Report, as_markdown, plain_markdown
 
 INTRODUCTION = """# Text corpora
@@ -26,23 +26,26 @@ tokenizer = AutoTokenizer.from_pretrained(LOCAL_COPY, subfolder="tokenizers/{nam
 
 def describe(corpus: Corpus, name: str, figures: Report, ids_config: str | None) -> dict[str, Any]:
     """What the card says of one corpus. The manifest keeps it, so that a later export can write the card anew."""
-    family, sample = corpus.family, corpus.family.options.sample
-    if corpus.own:
-        text = f"# \n\nText supplied by the publisher of this dataset, read in the `{family.name}` format."
+    preset = None if corpus.own else corpus.preset
+    sample = preset is not None and preset.options.sample
+    if preset is None:
+        text = f"# \n\nText supplied by the publisher of this dataset, in the `{corpus.name}` format."
     elif sample:
-        text = f"# \n\nA small sample in the `{family.name}` format, written for hf_textcorpora (Apache-2.0)."
+        text = f"# \n\nA small sample in the `{preset.name}` format, written for hf_textcorpora (Apache-2.0)."
     else:
-        text = f"{prose_of(family)}\n\n{terms_of(family)}"
+        text = f"{prose_of(preset)}\n\n{terms_of(preset)}"
+    if corpus.splits is not corpus.loaded:
+        text += "\n\nThe publisher has run steps of their own on the text."
     text += f"\n\n## Figures\n\n{as_markdown(figures)}"
     if ids_config:
         text += f"\n\nThe config `{ids_config}` has the same rows as token ids."
-    languages = family.file_languages or (() if corpus.own else family.languages)
+    languages = corpus.shape.languages or (preset.languages if preset else ())
     return {
         "section": f"## {plain_markdown(name)}\n" + re.sub("(?m)^#", "##", text.partition("\n")[2]),
         "languages": [code for code in languages if re.fullmatch("[a-z]{2,3}", code)],
-        "licence": None if corpus.own else "apache-2.0" if sample else family.hub_licence,
-        "restricted": not (corpus.own or sample or family.open_licence),
-        "task": HUB_TASKS[family.task],
+        "licence": None if preset is None else "apache-2.0" if sample else preset.hub_licence,
+        "restricted": not (preset is None or sample or preset.open_licence),
+        "task": corpus.task().hub_name,
         "rows": sum(split["rows"] for split in figures.values()),
     }
 

@@ -9,8 +9,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from hf_textcorpora.installation import require
-from hf_textcorpora.strings import printable
+from hf_textcorpora.core.installation import require
+from hf_textcorpora.core.strings import printable
 
 Report = dict[str, dict[str, Any]]
 BAR_WIDTH = 40

@@ -7,7 +7,7 @@ import httpx2
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
-from hf_textcorpora.folders import MANIFEST, Manifest
+from hf_textcorpora.core.folders import MANIFEST, Manifest
 from hf_textcorpora.publishing.exporting import is_shard_of
 
 ATTEMPTS = 3

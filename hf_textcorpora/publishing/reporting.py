@@ -9,20 +9,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hf_textcorpora.hashing import GOLDEN, stable_hashes
-from hf_textcorpora.parallel import ordered_map
+from hf_textcorpora.core.arguments import as_names
+from hf_textcorpora.core.hashing import GOLDEN, stable_hashes
+from hf_textcorpora.core.tables import DatasetLike, is_string, placed_in_split, tables_of, text_at
+from hf_textcorpora.core.threads import ordered_map
+from hf_textcorpora.steps.step import LABEL_COLUMNS
 from hf_textcorpora.steps.tokenizing import encode_column
-from hf_textcorpora.tables import is_string, placed_in_split, tables_of, text_at
-from hf_textcorpora.tokenization.encoder import Encoder
+from hf_textcorpora.tokenization.encoder import Encoder, unknown_spellings
+from hf_textcorpora.tokenization.framing import Frame
 from hf_textcorpora.tokenization.loading import load_tokenizer
-from hf_textcorpora.tokenization.unknowns import unknown_spellings
+from hf_textcorpora.tokenization.specials import FastTokenizer
 
 PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 UNKNOWNS_SHOWN, UNKNOWNS_COUNTED = 10, 100_000
 
 
 @dataclass
-class _Counts:
+class _Figures:
     characters: int = 0
     unknown: int = 0
     # Rows by their length.
@@ -30,7 +33,7 @@ class _Counts:
     unknowns: Counter[str] = field(default_factory=Counter)
     hashes: bytearray = field(default_factory=bytearray)
 
-    def add(self, other: "_Counts") -> None:
+    def add(self, other: "_Figures") -> None:
         self.characters += other.characters
         self.unknown += other.unknown
         self.lengths.update(other.lengths)
@@ -40,9 +43,26 @@ class _Counts:
             self.unknowns = Counter(dict(self.unknowns.most_common(UNKNOWNS_COUNTED)))
 
 
-def report(dataset: Any, tokenizer: Any = None, *, columns: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
-    """Plain JSON, by split. Lengths are in tokens, template included, or in characters if there is no tokenizer."""
-    splits = dataset if isinstance(dataset, Mapping) else {str(dataset.split or "train"): dataset}
+def report(
+    dataset: DatasetLike | Mapping[str, DatasetLike],
+    tokenizer: "FastTokenizer | str | None" = None,
+    *,
+    columns: str | Sequence[str] | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Count the rows, characters, tokens, lengths, unknown tokens and duplicates of each split, as plain JSON.
+
+    Args:
+        dataset: Rows of text: a `Dataset`, a `DatasetDict` or their streaming forms.
+        tokenizer: A tokenizer, or what `load_tokenizer` takes. Lengths are then in tokens, template included, and
+            otherwise in characters.
+        columns: The text to count. By default it is `text`, or else every column of strings but a label.
+
+    Example:
+        >>> report(Dataset.from_dict({"text": ["the aer", "the aer"]}), "ptb")["train"]["duplicate_rows"]
+        1
+    """
+    splits = dataset if isinstance(dataset, Mapping) else {str(getattr(dataset, "split", None) or "train"): dataset}
+    columns = None if columns is None else as_names(columns)
     if isinstance(tokenizer, str):
         tokenizer = load_tokenizer(tokenizer)
     encoder = None if tokenizer is None else Encoder(tokenizer)
@@ -75,17 +95,19 @@ def report(dataset: Any, tokenizer: Any = None, *, columns: Sequence[str] | None
 
 
 def _text_columns(table: pa.Table) -> list[str]:
-    names = [column.name for column in table.flatten().schema if is_string(column.type)]
+    names = [
+        column.name for column in table.flatten().schema if is_string(column.type) and column.name not in LABEL_COLUMNS
+    ]
     if not names:
         raise ValueError(f"report needs text, and the columns are {table.column_names}. Pass the rows before apply.")
     # Beside `text` stand titles and originals, which no model reads.
     return ["text"] if "text" in names else names
 
 
-def _count(rows: Any, encoder: Encoder | None, columns: Sequence[str] | None) -> _Counts:
-    def count_table(placed: tuple[int, pa.Table]) -> _Counts:
+def _count(rows: Any, encoder: Encoder | None, columns: Sequence[str] | None) -> _Figures:
+    def count_table(placed: tuple[int, pa.Table]) -> _Figures:
         first_row, table = placed
-        counts = _Counts()
+        counts = _Figures()
         lengths, hashes = np.zeros(len(table), np.int64), np.zeros(len(table), np.uint64)
         for path in columns or _text_columns(table):
             texts = text_at(table, path, first_row)
@@ -94,7 +116,7 @@ def _count(rows: Any, encoder: Encoder | None, columns: Sequence[str] | None) ->
             hashes = hashes * GOLDEN + stable_hashes(texts)
             if encoder is not None:
                 ids = encode_column(encoder, texts, path, first_row)
-                sizes = ids.lengths + len(encoder.specials.prefix) + len(encoder.specials.suffix)
+                sizes = ids.lengths + Frame.of(encoder.specials).size
                 if unknown := encoder.count_unknown(texts, ids):
                     counts.unknown += unknown
                     counts.unknowns.update(unknown_spellings(encoder, texts, ids))
@@ -105,7 +127,7 @@ def _count(rows: Any, encoder: Encoder | None, columns: Sequence[str] | None) ->
         counts.hashes += hashes.tobytes()
         return counts
 
-    total = _Counts()
+    total = _Figures()
     for counts in ordered_map(count_table, placed_in_split(tables_of(rows))):
         total.add(counts)
     return total

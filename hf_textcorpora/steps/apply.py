@@ -1,12 +1,13 @@
 """`apply`: steps over a whole dataset, from Arrow to Arrow, in one pass and with one cache file."""
 
-import os
+import json
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from datasets import Dataset, DatasetDict, Features, IterableDataset, IterableDatasetDict, is_caching_enabled
@@ -14,31 +15,63 @@ from datasets.fingerprint import Hasher
 from datasets.table import InMemoryTable, MemoryMappedTable
 from datasets.utils import tqdm
 
-from hf_textcorpora.arguments import check_count
-from hf_textcorpora.datasets_internals import cache_path, derived_stream, fingerprint_of
-from hf_textcorpora.steps.pipeline import Pipeline
-from hf_textcorpora.steps.token_dataset import TokenDataset
-from hf_textcorpora.tables import tables_of
-from hf_textcorpora.tally import Tally
+from hf_textcorpora.batching.token_dataset import TokenDataset
+from hf_textcorpora.core.arguments import check_count
+from hf_textcorpora.core.counts import Counts
+from hf_textcorpora.core.datasets_internals import cache_path, derived_stream, fingerprint_of
+from hf_textcorpora.core.hashing import file_hash
+from hf_textcorpora.core.installation import code_version
+from hf_textcorpora.core.tables import DatasetLike, tables_of
+from hf_textcorpora.steps.pipeline import Pipeline, StepLike
+
+Data = TypeVar("Data", bound=DatasetLike)
 
 
-def apply(dataset: Any, *steps: Any, keep: Sequence[str] = (), num_proc: int | None = None) -> Any:
+def apply(
+    dataset: Data,
+    *steps: StepLike,
+    keep: str | Iterable[str] = (),
+    num_proc: int | None = None,
+    cache_key: str | None = None,
+) -> Data:
     """Run steps over a `Dataset`, a `DatasetDict` or their streaming forms, and return the same kind.
 
-    Text columns go, but for those in `keep`. `num_proc` is a number of threads, and never changes the result.
+    Once a step has made ids, the text columns are dropped. `label` and `labels` never are.
+
+    Args:
+        dataset: The rows.
+        *steps: Our steps, subclasses of `Step`, or functions from a dict of lists to a dict of lists.
+        keep: Text columns to keep beside the ids.
+        num_proc: A number of threads. It never changes the result.
+        cache_key: The version of your own steps and functions. Without it, a pipeline that has any runs each time.
+
+    Example:
+        >>> apply(Dataset.from_dict({"text": ["the aer"]}), Tokenize(load_tokenizer("ptb")), Pack(2)).to_dict()
+        {'input_ids': [[32, 0], [24]]}
     """
     check_count("num_proc", num_proc, optional=True)
     pipeline = Pipeline.of(steps, keep)
-    if isinstance(dataset, IterableDatasetDict):
-        return IterableDatasetDict({name: _stream(split, name, pipeline, num_proc) for name, split in dataset.items()})
-    if isinstance(dataset, IterableDataset):
-        return _stream(dataset, str(dataset.split or "stream"), pipeline, num_proc)
-    if not isinstance(dataset, Dataset | DatasetDict):
+    run: Any
+    if isinstance(dataset, IterableDataset | IterableDatasetDict):
+        run = partial(_stream, pipeline=pipeline, threads=num_proc)
+    elif isinstance(dataset, Dataset | DatasetDict):
+        run = partial(_dataset, pipeline=pipeline, key=_key_of(pipeline, cache_key), threads=num_proc)
+    else:
         raise TypeError(f"apply takes a Dataset, a DatasetDict or their streaming forms, not {type(dataset).__name__}.")
-    key = Hasher.hash(pipeline)
-    if isinstance(dataset, Dataset):
-        return _dataset(dataset, str(dataset.split or "dataset"), pipeline, key, num_proc)
-    return DatasetDict({name: _dataset(split, name, pipeline, key, num_proc) for name, split in dataset.items()})
+    if isinstance(dataset, DatasetDict | IterableDatasetDict):
+        return type(dataset)({name: run(split, str(name)) for name, split in dataset.items()})
+    return run(dataset, str(dataset.split or ("dataset" if isinstance(dataset, Dataset) else "stream")))
+
+
+def _key_of(pipeline: Pipeline, cache_key: str | None) -> str | None:
+    """None if the result must be made anew."""
+    if pipeline.is_cacheable:
+        return str(Hasher.hash(pipeline))
+    if cache_key is None:
+        return None
+    # A user's step may hold what cannot be pickled, or what changes with use.
+    steps = [step if step.is_cacheable else step.qualified_name for step in pipeline.steps]
+    return str(Hasher.hash((steps, pipeline.keep, cache_key, code_version())))
 
 
 def _features(schema: pa.Schema, before: Features) -> Features:
@@ -48,23 +81,29 @@ def _features(schema: pa.Schema, before: Features) -> Features:
     return Features(Features.from_arrow_schema(schema) | {name: before[name] for name in same})
 
 
-def _dataset(dataset: Dataset, split: str, pipeline: Pipeline, key: str, threads: int | None) -> Dataset:
+def _dataset(dataset: Dataset, split: str, pipeline: Pipeline, key: str | None, threads: int | None) -> Dataset:
     if dataset.format["type"] == "custom":
         raise ValueError("apply reads the stored rows, and would miss with_transform. Pass that function as a step.")
-    fingerprint = Hasher.hash_bytes([fingerprint_of(dataset).encode(), key.encode()])
-    path = cache_path(dataset, fingerprint) if dataset.cache_files else None
-    if path is None:
-        table = InMemoryTable(pa.concat_tables(_results(dataset, split, pipeline, threads)))
+    counts = Counts()
+    results = _results(dataset, split, pipeline, counts, threads)
+    if dataset.cache_files:
+        fingerprint, path = _cached(dataset, key, results, counts)
+        table = MemoryMappedTable.from_file(str(path))
     else:
-        if not (is_caching_enabled() and os.path.exists(path)):
-            _write(_results(dataset, split, pipeline, threads), Path(path))
-        table = MemoryMappedTable.from_file(path)
+        fingerprint, table = _fingerprint(dataset, key or uuid.uuid4().hex), InMemoryTable(pa.concat_tables(results))
+    counts.report(split)
     info = dataset.info.copy()
     info.features = _features(table.schema, dataset.features)
     return TokenDataset(table, info, dataset.split, fingerprint=fingerprint)
 
 
-def _results(dataset: Dataset, split: str, pipeline: Pipeline, threads: int | None) -> Iterator[pa.Table]:
+def _fingerprint(dataset: Dataset, key: str) -> str:
+    return str(Hasher.hash_bytes([fingerprint_of(dataset).encode(), key.encode()]))
+
+
+def _results(
+    dataset: Dataset, split: str, pipeline: Pipeline, counts: Counts, threads: int | None
+) -> Iterator[pa.Table]:
     """At least one table, all with the same schema."""
 
     def with_progress() -> Iterator[pa.Table]:
@@ -73,29 +112,51 @@ def _results(dataset: Dataset, split: str, pipeline: Pipeline, threads: int | No
                 yield table
                 progress.update(len(table))
 
-    tally, schema = Tally(), None
-    for table in pipeline.run(with_progress(), tally, threads):
-        if len(table):
-            schema = schema or table.schema
-            if table.schema.names != schema.names:
-                raise ValueError(f"The steps gave some rows the columns {schema.names}, others {table.schema.names}.")
-            yield table if table.schema == schema else table.cast(schema)
+    schema = empty = None
+    for table in pipeline.run(with_progress, counts, threads):
+        if not len(table):
+            empty = table
+            continue
+        schema = schema or table.schema
+        if set(table.schema.names) != set(schema.names):
+            raise ValueError(
+                f"The steps gave some rows the columns {schema.names}, and others {table.schema.names}. "
+                "A function that changes the number of rows must return every column."
+            )
+        yield table if table.schema == schema else table.select(schema.names).cast(schema)
     if schema is None:
-        yield pipeline.schema_after(dataset.data.schema).empty_table()
-    tally.log(split)
+        yield pipeline.schema_after(dataset.data.schema).empty_table() if empty is None else empty
 
 
-def _write(tables: Iterator[pa.Table], path: Path) -> None:
-    """The file appears whole or not at all."""
-    partial = path.with_name(f"tmp-{uuid.uuid4().hex}")
+def _cached(dataset: Dataset, key: str | None, results: Iterator[pa.Table], counts: Counts) -> tuple[str, Path]:
+    """The result's fingerprint and file. The counts lie beside it, and are read back into `counts` with it.
+
+    Every file here has a name that `cleanup_cache_files` knows, the one that a killed run leaves included.
+    """
+    fingerprint = _fingerprint(dataset, key or "")
+    path = Path(cache_path(dataset, fingerprint))
+    counted = path.with_suffix(".counts.arrow")
+    if key and is_caching_enabled() and path.exists() and counted.exists():
+        counts.totals.update(json.loads(pa.ipc.read_schema(pa.py_buffer(counted.read_bytes())).metadata[b"counts"]))
+        return fingerprint, path
+    partial_file = path.with_name(f"cache-partial-{uuid.uuid4().hex}.arrow")
     try:
-        first = next(tables)
-        with pa.OSFile(str(partial), "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
-            for table in chain([first], tables):
+        first = next(results)
+        with pa.OSFile(str(partial_file), "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
+            for table in chain([first], results):
                 writer.write_table(table)
-        partial.replace(path)
+        if key is None:
+            # Named for its content, so that a second run with the same result fills no more of the disk.
+            fingerprint = _fingerprint(dataset, file_hash(partial_file))
+            path = Path(cache_path(dataset, fingerprint))
+        if not path.exists():
+            partial_file.replace(path)
+        if key is not None:
+            partial_file.write_bytes(pa.schema([], {"counts": json.dumps(counts.totals)}).serialize())
+            partial_file.replace(counted)
     finally:
-        partial.unlink(missing_ok=True)
+        partial_file.unlink(missing_ok=True)
+    return fingerprint, path
 
 
 @dataclass(frozen=True)
@@ -105,12 +166,12 @@ class StreamRun:
     threads: int | None
 
     def __call__(self, sources: list[IterableDataset]) -> Iterator[pa.Table]:
-        tally = Tally()
-        yield from self.pipeline.run(tables_of(sources[0]), tally, self.threads)
-        tally.log(self.split)
+        counts = Counts()
+        yield from self.pipeline.run(partial(tables_of, sources[0]), counts, self.threads)
+        counts.report(self.split)
 
 
 def _stream(stream: IterableDataset, split: str, pipeline: Pipeline, threads: int | None) -> IterableDataset:
-    known = stream.features is not None and not pipeline.has_functions
+    known = stream.features is not None and pipeline.has_known_columns
     features = _features(pipeline.schema_after(stream.features.arrow_schema), stream.features) if known else None
     return derived_stream([stream], StreamRun(split, pipeline, threads), features)

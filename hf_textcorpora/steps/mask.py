@@ -1,34 +1,47 @@
 """`Mask`: fixed masks, for evaluation."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
-from hf_textcorpora.hashing import salt_of
-from hf_textcorpora.steps.masking import Masking
-from hf_textcorpora.steps.padding import IGNORED
-from hf_textcorpora.steps.step import Change, Context, Step
-from hf_textcorpora.steps.token_columns import token_columns
+from hf_textcorpora.batching.masking import Masking
+from hf_textcorpora.core.columns import Columns
+from hf_textcorpora.core.hashing import salt_of
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.sequences import IGNORED
+from hf_textcorpora.steps.step import Change, ColumnStep, Context
+from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
-class Mask(Step):
-    """input_ids [1, 5, 6, 7, 2]  ->  input_ids [1, 5, mask, 7, 2], labels [-100, -100, 6, -100, -100].
+class Mask(ColumnStep):
+    """Writes the masks and labels that `MaskedLMCollator` gives each row in epoch 0 with the same seed.
 
-    A row gets the mask that `MaskedLMCollator` gives it in epoch 0 with the same seed.
+    Args:
+        tokenizer: The tokenizer that made the rows. It needs a mask token.
+        probability: The share of a row's ordinary tokens that are targets.
+        whole_word: Whether the tokens of a word are chosen together.
+        seed: With the row, it decides the mask.
+
+    Example:
+        >>> apply(Dataset.from_dict({"input_ids": [[1, 5, 2]]}), Mask(load_tokenizer("arabic")))["labels"][:]
+        [[-100, 5, -100]]
     """
 
-    def __init__(self, tokenizer: Any, probability: float = 0.15, *, whole_word: bool = False, seed: int = 0) -> None:
+    makes_ids = True
+
+    def __init__(
+        self, tokenizer: FastTokenizer, probability: float = 0.15, *, whole_word: bool = False, seed: int = 0
+    ) -> None:
         self.probability, self.whole_word, self.seed = probability, whole_word, seed
         self._masking = Masking(tokenizer, probability, whole_word)
 
     def change(self, table: pa.Table, context: Context) -> Change:
-        columns = token_columns(table, "Mask", context)
-        ids = columns["input_ids"]
         if "labels" in table.column_names:
             raise ValueError("Mask writes labels, and these rows have some already. Remove that column first.")
-        real = columns["attention_mask"].values != 0 if "attention_mask" in columns else slice(None)
-        bare = ids.filter(real) if isinstance(real, np.ndarray) else ids
+        if "input_ids" in table.column_names:
+            table = table.select([name for name in ("input_ids", "attention_mask") if name in table.column_names])
+        bare = Columns().group_table(table, "Mask", context.first_row).inputs().tokens
+        ids = Ragged.from_arrow(table["input_ids"])
+        real = Ragged.from_arrow(table["attention_mask"]).values != 0 if table.num_columns > 1 else slice(None)
         masked, labels = ids.values.copy(), np.full_like(ids.values, IGNORED)
         masked[real], labels[real] = (rows.values for rows in self._masking(bare, salt_of(self.seed, 0)))
         return Change({"input_ids": ids.with_values(masked).to_arrow(), "labels": ids.with_values(labels).to_arrow()})

@@ -1,85 +1,103 @@
 """`Pack`: rows of about one length, with no token lost."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
-from hf_textcorpora.arguments import check_choice, check_count
-from hf_textcorpora.parallel import ordered_map
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.steps.best_fit import best_fit
-from hf_textcorpora.steps.padding import without_padding
-from hf_textcorpora.steps.step import Change, Context, Step
-from hf_textcorpora.steps.token_columns import token_columns
-from hf_textcorpora.tables import holds_text, name_row, placed_in_split, rebatch
-from hf_textcorpora.tally import Tally
+from hf_textcorpora.core.arguments import check_choice, check_count
+from hf_textcorpora.core.best_fit import best_fit
+from hf_textcorpora.core.columns import Columns, RowColumns, TokenColumns
+from hf_textcorpora.core.ragged import Ragged, offsets_of
+from hf_textcorpora.core.sequences import EDGES, TokenSequence
+from hf_textcorpora.core.tables import placed_in_split, rebatch
+from hf_textcorpora.steps.step import Change, ColumnStep, Context, droppable_text
 
 # Best fit chooses among this many bytes of rows at a time.
 WINDOW_BYTES = 4 << 20
-Columns = dict[str, Ragged]
+Streams = dict[str, np.ndarray]
 
 
-class Pack(Step):
-    """With a length of 4, [1, 2, 3], [4, 5] and [6] become
+class Pack(ColumnStep):
+    """Makes rows of about one length, with every column that has a value for each token.
 
-    "concat":    [1, 2, 3, 4], [5, 6]
-    "best_fit":  [1, 2, 3, 6], [4, 5], with position_ids [0, 1, 2, 0], [0, 1]
+    Args:
+        length: The most tokens of a row.
+        strategy: "concat" cuts all rows, end to end, into blocks. "best_fit" keeps rows whole unless they are too
+            long, and adds `position_ids` and `seq_lengths`, which tell where each begins.
+        overlap: A concatenated block starts with this many tokens from the end of the one before.
+        token_columns: Further columns with a value for each token.
+        row_columns: Lists that belong to the whole row. Like any such value they are left out, and counted.
 
-    With `overlap`, a concatenated block starts with that many tokens from the end of the one before.
+    Example:
+        >>> apply(Dataset.from_dict({"input_ids": [[1, 2, 3], [4, 5], [6]]}), Pack(4, "best_fit")).to_dict()
+        {'input_ids': [[1, 2, 3, 6], [4, 5]], 'position_ids': [[0, 1, 2, 0], [0, 1]], 'seq_lengths': [[3, 1], [2]]}
     """
 
-    merges_rows = True
+    merges_rows = makes_ids = True
 
-    def __init__(self, length: int, strategy: str = "concat", *, overlap: int = 0) -> None:
+    def __init__(
+        self,
+        length: int,
+        strategy: Literal["concat", "best_fit"] = "concat",
+        *,
+        overlap: int = 0,
+        token_columns: TokenColumns = (),
+        row_columns: RowColumns = (),
+    ) -> None:
         check_count("length", length)
         check_choice("strategy", strategy, ("concat", "best_fit"))
         check_count("overlap", overlap, least=0)
         if overlap >= length or (overlap and strategy != "concat"):
             raise ValueError(f'overlap={overlap} needs the strategy "concat" and a length above it.')
         self.length, self.strategy, self.overlap = length, strategy, overlap
+        self._columns = Columns(token_columns, row_columns)
 
     def change(self, table: pa.Table, context: Context) -> Change:
-        columns = self._aligned(table, context)
         if self.strategy == "best_fit":
-            return Change(self._best_fit(columns, context))
-        return Change(self._blocks({name: rows.values for name, rows in columns.items()}, final=True)[0])
+            return Change(self._best_fit(self._sequence(table, context), context), replaces_all=True)
+        return Change(self._blocks(self._streams(table, context), final=True)[0], replaces_all=True)
 
-    def run(
-        self, tables: Iterable[pa.Table], tally: Tally, threads: int | None, unwanted: Sequence[str] = ()
-    ) -> Iterator[pa.Table]:
+    def run(self, tables: Iterable[pa.Table], context: Context) -> Iterator[pa.Table]:
         if self.strategy == "concat":
-            return self._concatenate(tables, tally)
+            return self._concatenate(tables, context)
+        return super().run(rebatch(tables, WINDOW_BYTES), context)
 
-        def fit(placed: tuple[int, pa.Table]) -> pa.Table:
-            return pa.table(self.change(placed[1], Context(tally, placed[0])).columns)
-
-        return ordered_map(fit, placed_in_split(rebatch(tables, WINDOW_BYTES)), threads)
-
-    def _aligned(self, table: pa.Table, context: Context) -> Columns:
-        given = token_columns(table, "Pack", context)
-        columns = without_padding(given)
-        ids = columns["input_ids"]
-        if "labels" in table.column_names and not ("labels" in columns and columns["labels"].aligned_with(ids)):
-            row = int((columns["labels"].lengths != ids.lengths).argmax()) if "labels" in columns else 0
+    def _sequence(self, table: pa.Table, context: Context) -> TokenSequence:
+        """`input_ids` with the columns that go with them. Any other that is not text is counted as left out."""
+        grouping = self._columns.group_table(table, "Pack", context.first_row)
+        grouping.refuse_undecided()
+        sequence = grouping.inputs()
+        for other in grouping.sequences:
+            # Further ids for the same tokens, such as `segment_ids`.
+            if other.mask_name and other is not sequence and other.tokens.aligned_with(sequence.tokens):
+                sequence.columns |= other.columns if len(other.columns) == 1 else {}
+        if "labels" in table.column_names and "labels" not in sequence.columns:
             raise ValueError(
-                f"Pack needs one label for each token, which {name_row(row, context.first_row)} does not have. "
+                "Pack needs one label for each token, which some rows do not have. "
                 "Translation pairs and class labels cannot be packed."
             )
-        # Positions from before packing would be wrong after it.
-        columns = {name: rows for name, rows in columns.items() if rows.aligned_with(ids) and name != "position_ids"}
-        if "attention_mask" in given:
-            columns["attention_mask"] = ids.with_values(np.ones(len(ids.values), given["attention_mask"].values.dtype))
-        for field in table.schema:
-            if field.name not in (*columns, "position_ids") and not holds_text(field.type):
-                context.tally.add(f"cells of {field.name} left out, as Pack needs one value a token", len(table))
-        return columns
+        for name in table.column_names:
+            if name not in (*sequence.columns, "attention_mask", EDGES, *droppable_text(table.schema)):
+                context.counts.add(f"cells of {name} left out, as Pack needs one value a token", len(table))
+        return sequence
 
-    def _concatenate(self, tables: Iterable[pa.Table], tally: Tally) -> Iterator[pa.Table]:
-        held: dict[str, np.ndarray] = {}
+    def _streams(self, table: pa.Table, context: Context) -> Streams:
+        sequence = self._sequence(table, context)
+        # Positions from before packing would be wrong after it.
+        streams = {name: rows.values for name, rows in sequence.columns.items() if name != "position_ids"}
+        if "attention_mask" in table.column_names:
+            mask = Ragged.from_arrow(table["attention_mask"].slice(0, 0))
+            streams["attention_mask"] = np.ones(len(sequence.tokens.values), mask.values.dtype)
+        return streams
+
+    def _concatenate(self, tables: Iterable[pa.Table], context: Context) -> Iterator[pa.Table]:
+        held: Streams = {}
         continued = False
         for first_row, table in placed_in_split(tables):
-            streams = {name: rows.values for name, rows in self._aligned(table, Context(tally, first_row)).items()}
+            streams = self._streams(table, replace(context, first_row=first_row))
             if held:
                 if held.keys() != streams.keys():
                     raise ValueError(f"Pack: only some rows have one value a token in {held.keys() ^ streams.keys()}.")
@@ -90,7 +108,7 @@ class Pack(Step):
         if held and len(held["input_ids"]) > self.overlap * continued:
             yield pa.table(self._blocks(held, final=True)[0])
 
-    def _blocks(self, streams: dict[str, np.ndarray], final: bool) -> tuple[dict[str, pa.Array], dict[str, np.ndarray]]:
+    def _blocks(self, streams: Streams, final: bool) -> tuple[dict[str, pa.Array], Streams]:
         """The blocks, and what the next block would start with. Only with `final` may the last be short."""
         total = len(streams["input_ids"])
         starts, lengths, _ = Ragged(streams["input_ids"], np.array([0, total])).windows(self.length, self.overlap)
@@ -105,16 +123,23 @@ class Pack(Step):
         blocks = {name: blocks_of(values).to_arrow() for name, values in streams.items()}
         return blocks, {name: values[len(starts) * (self.length - self.overlap) :] for name, values in streams.items()}
 
-    def _best_fit(self, columns: Columns, context: Context) -> dict[str, pa.Array]:
-        ids = columns["input_ids"]
-        context.tally.add(f"rows split to fit length={self.length}", np.count_nonzero(ids.lengths > self.length))
+    def _best_fit(self, sequence: TokenSequence, context: Context) -> dict[str, pa.Array]:
+        ids = sequence.tokens
+        if sequence.is_packed:
+            ids = Ragged(ids.values, offsets_of(sequence.edges().values))
+        context.counts.add(f"rows split to fit length={self.length}", np.count_nonzero(ids.lengths > self.length))
         starts, lengths, _ = ids.windows(self.length)
         offsets, bins = np.append(starts, len(ids.values)), best_fit(lengths, self.length)
-        # A mask of ones would let packed rows see each other.
-        columns.pop("attention_mask", None)
-        packed = {name: Ragged(rows.values, offsets).take(bins.values) for name, rows in columns.items()}
+        # There is no attention mask, since one of ones would let packed rows see each other.
+        members = {name: rows for name, rows in sequence.columns.items() if name != "position_ids"}
+        packed = {name: Ragged(rows.values, offsets).take(bins.values) for name, rows in members.items()}
         ordered = packed["input_ids"]
+        sizes = ordered.lengths
         positions = np.arange(len(ordered.values), dtype=np.int32)
-        positions -= ordered.starts.astype(np.int32).repeat(ordered.lengths)
+        positions -= ordered.starts.astype(np.int32).repeat(sizes)
         flat = {name: rows.values for name, rows in packed.items()} | {"position_ids": positions}
-        return {name: Ragged(values, ordered.offsets[bins.offsets]).to_arrow() for name, values in flat.items()}
+        columns = {name: Ragged(values, ordered.offsets[bins.offsets]) for name, values in flat.items()}
+        return {
+            name: rows.to_arrow()
+            for name, rows in (columns | {EDGES: bins.with_values(sizes.astype(np.int32))}).items()
+        }

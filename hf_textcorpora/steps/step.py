@@ -1,24 +1,38 @@
 """What a step is. A subclass says how one Arrow table changes; this module serves `apply` and plain `map` with it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any, SupportsInt
 
 import numpy as np
 import pyarrow as pa
 
-from hf_textcorpora.installation import code_version
-from hf_textcorpora.parallel import ordered_map
-from hf_textcorpora.steps.map_batches import as_result, as_table
-from hf_textcorpora.tables import holds_text, placed_in_split
-from hf_textcorpora.tally import Tally, logger
+from hf_textcorpora.core.columns import has_usual_name
+from hf_textcorpora.core.counts import Counts, logger
+from hf_textcorpora.core.installation import code_version
+from hf_textcorpora.core.map_batches import as_result, as_table
+from hf_textcorpora.core.ragged import is_list
+from hf_textcorpora.core.tables import holds_text, placed_in_split
+from hf_textcorpora.core.threads import ordered_map
+
+# These are never dropped for being text.
+LABEL_COLUMNS = ("label", "labels")
 
 
 @dataclass(frozen=True)
 class Context:
-    tally: Tally
+    counts: Counts = field(default_factory=Counts)
     # The place of the batch in its split, where that is known.
     first_row: int | None = None
+    # Columns that no later step reads and that the result will not have, so they need not be carried.
+    unwanted: Collection[str] = ()
+    threads: int | None = 1
+
+
+_counts: ContextVar[Counts] = ContextVar("counts")
 
 
 @dataclass(frozen=True)
@@ -26,69 +40,130 @@ class Change:
     columns: dict[str, pa.Array]
     # The input row that each output row came from, where they are not one to one.
     rows: np.ndarray | None = None
+    # Whether `columns` are the whole result, and not additions to the input.
+    replaces_all: bool = False
 
-    def onto(self, table: pa.Table) -> pa.Table:
-        others = table.drop_columns([name for name in self.columns if name in table.column_names])
+    def onto(self, table: pa.Table, unwanted: Collection[str] = ()) -> pa.Table:
+        if self.replaces_all:
+            return pa.table(self.columns)
+        names = [name for name in table.column_names if name not in unwanted]
+        others = table.select([name for name in names if name not in self.columns])
         others = others if self.rows is None else others.take(self.rows)
         merged = dict(zip(others.column_names, others.columns, strict=True)) | self.columns
-        return pa.table({name: merged[name] for name in dict.fromkeys([*table.column_names, *merged])})
+        return pa.table({name: merged[name] for name in dict.fromkeys([*names, *merged])})
 
 
-class Step:
+class Step(ABC):
+    """The base class of a step on Arrow tables. Write `transform`, and it runs in `apply`, `prepare` and plain `map`.
+
+    A step gets the tables of a split one after another, in order, each of about a megabyte. Call `count` for whatever
+    it drops or cuts. If it must see the whole split first, also write `first_pass`.
+
+    Example:
+        >>> import pyarrow.compute as pc
+        >>> class DropShort(Step):
+        ...     def transform(self, table):
+        ...         kept = table.filter(pc.greater(pc.utf8_length(table["text"]), 2))
+        ...         self.count("short rows dropped", len(table) - len(kept))
+        ...         return kept
+        >>> apply(Dataset.from_dict({"text": ["a", "abc"]}), DropShort()).to_dict()
+        {'text': ['abc']}
+    """
+
     # Whether one row may become several, and whether several may become one.
     splits_rows = False
     merges_rows = False
+    # Whether it writes ids, after which text that no step reads is dropped.
+    makes_ids = False
+    # Whether `transform` may run on several tables at once.
+    thread_safe = False
     _warned: frozenset[str] = frozenset()
 
+    @abstractmethod
+    def transform(self, table: pa.Table) -> pa.Table:
+        """The rows that these rows become, with every column that is to stay. Their number may change."""
+
+    def first_pass(self, tables: Iterator[pa.Table]) -> None:  # noqa: B027
+        """If a subclass has this, it is called for each split with all of its rows, before `transform` gets any."""
+
+    def count(self, what: str, number: SupportsInt = 1) -> None:
+        """Adds to a count that is logged once a split and returned in `Job.statistics`, such as "rows dropped"."""
+        _counts.get(Counts()).add(what, number)
+
     @property
-    def reads(self) -> Sequence[str] | None:
-        """The paths of the text columns that it needs, or None if it may need any."""
+    def needs_first_pass(self) -> bool:
+        return type(self).first_pass is not Step.first_pass
+
+    @property
+    def is_cacheable(self) -> bool:
+        """Our own code is part of every cache key. What a user's code depends on cannot be known."""
+        return type(self).__module__.startswith("hf_textcorpora.")
+
+    @property
+    def qualified_name(self) -> str:
+        """What stands for a user's step in a cache key, beside `cache_key`."""
+        return f"{type(self).__module__}.{type(self).__qualname__}"
+
+    @property
+    def text_paths(self) -> Sequence[str] | None:
+        """The text columns that it reads, or None if it may read any."""
+        return None
+
+    @property
+    def id_columns(self) -> Sequence[str]:
+        """The columns that it makes from text, which no other step may make again."""
         return ()
 
-    def begin(self) -> None:
+    def begin(self) -> None:  # noqa: B027
         """Called on the main thread before any `change`."""
 
     def change(self, table: pa.Table, context: Context) -> Change:
-        raise NotImplementedError
+        token = _counts.set(context.counts)
+        try:
+            result = self.transform(table)
+        finally:
+            _counts.reset(token)
+        if not isinstance(result, pa.Table):
+            raise TypeError(
+                f"{type(self).__name__}.transform must return a pyarrow.Table, not {type(result).__name__}."
+            )
+        return Change(dict(zip(result.column_names, result.columns, strict=True)), replaces_all=True)
 
-    def run(
-        self, tables: Iterable[pa.Table], tally: Tally, threads: int | None, unwanted: Sequence[str] = ()
-    ) -> Iterator[pa.Table]:
-        """Over a whole split. `unwanted` columns are left out of the result, which spares copying them."""
+    def run(self, tables: Iterable[pa.Table], context: Context) -> Iterator[pa.Table]:
+        """Over a whole split. A step that carries rows from one table to the next overrides this."""
 
         def work(placed: tuple[int, pa.Table]) -> pa.Table:
             first_row, table = placed
-            change = self.change(table, Context(tally, first_row))
-            return change.onto(table.select([name for name in table.column_names if name not in unwanted]))
+            change = self.change(table, Context(context.counts, first_row, context.unwanted))
+            return change.onto(table, context.unwanted)
 
         self.begin()
-        return ordered_map(work, placed_in_split(tables), threads)
+        placed = placed_in_split(tables)
+        head = list(islice(placed, 1))
+        if head and _has_undeclared_lists(head[0][1].schema):
+            # The first table settles what such columns are, and must not race with the others to do so.
+            yield work(head.pop())
+        yield from ordered_map(work, chain(head, placed), context.threads if self.thread_safe else 1)
 
-    def on_table(self, table: pa.Table) -> pa.Table:
-        """One table as `run` would treat it, counting nothing."""
+    def __call__(self, batch: Mapping[str, Any] | pa.Table, indices: Sequence[int] | None = None) -> Any:
+        if self.needs_first_pass:
+            raise TypeError(f"{type(self).__name__} needs a first pass, which map cannot give. Use apply.")
         self.begin()
-        change = self.change(table, Context(Tally()))
-        return pa.table(change.columns) if self.merges_rows else change.onto(table)
-
-    def __call__(self, batch: Any, indices: Sequence[int] | None = None) -> Any:
-        self.begin()
-        table = as_table(batch, self.reads)
-        context = Context(Tally(), indices[0] if indices else None)
-        change = self.change(table, context)
-        self._warn_once(context.tally)
+        table = as_table(batch, self.text_paths)
         # A book in a thousand parts must not bring a thousand copies of its text.
-        gone = [
-            field.name for field in table.schema if self.merges_rows or (self.splits_rows and holds_text(field.type))
-        ]
+        gone = droppable_text(table.schema) if self.splits_rows else []
+        context = Context(Counts(), indices[0] if indices else None, gone)
+        change = self.change(table, context)
+        self._warn_once(context.counts)
         if isinstance(batch, pa.Table):
-            return pa.table(change.columns) if self.merges_rows else change.onto(table.drop_columns(gone))
-        return as_result(batch, change.columns, change.rows, gone)
+            return change.onto(table, gone)
+        return as_result(batch, table, change.columns, change.rows, table.column_names if change.replaces_all else gone)
 
-    def _warn_once(self, tally: Tally) -> None:
+    def _warn_once(self, counts: Counts) -> None:
         """Plain `map` never says that a split has ended, so totals are not to be had."""
-        for what in tally.counts.keys() - self._warned:
+        for what in counts.totals.keys() - self._warned:
             self._warned |= {what}
-            name, count = type(self).__name__, tally.counts[what]
+            name, count = type(self).__name__, counts.totals[what]
             logger.warning("%s: %s %s in one batch. apply() counts a whole split.", name, f"{count:,}", what)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -97,9 +172,34 @@ class Step:
         return settings | {"_code_version": code_version()}
 
     def __repr__(self) -> str:
-        plain = str | int | float | None
-        shown = [f"{name}={value!r}" for name, value in self.settings().items() if isinstance(value, plain)]
+        scalar = str | int | float | None
+        shown = [f"{name}={value!r}" for name, value in self._settings().items() if isinstance(value, scalar)]
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith(("_", "splits_rows"))}
+    def _settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+
+class ColumnStep(Step):
+    """Our own steps name the columns that they change, so that the others need not be copied or converted."""
+
+    thread_safe = True
+
+    @property
+    def text_paths(self) -> Sequence[str] | None:
+        return ()
+
+    @abstractmethod
+    def change(self, table: pa.Table, context: Context) -> Change: ...
+
+    def transform(self, table: pa.Table) -> pa.Table:
+        self.begin()
+        return self.change(table, Context(_counts.get(Counts()))).onto(table)
+
+
+def droppable_text(schema: pa.Schema) -> list[str]:
+    return [field.name for field in schema if holds_text(field.type) and field.name not in LABEL_COLUMNS]
+
+
+def _has_undeclared_lists(schema: pa.Schema) -> bool:
+    return any(is_list(field.type) and not has_usual_name(field.name) for field in schema)

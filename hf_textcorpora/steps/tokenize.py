@@ -2,97 +2,113 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hf_textcorpora.arguments import check_choice, check_count
-from hf_textcorpora.ragged import Ragged
+from hf_textcorpora.core.arguments import check_choice
+from hf_textcorpora.core.columns import Columns, RowColumns, TokenColumns
+from hf_textcorpora.core.ragged import Ragged, offsets_of, span_indices
+from hf_textcorpora.core.tables import name_row, text_at
 from hf_textcorpora.steps.step import Change, Context
-from hf_textcorpora.steps.tokenizing import Tokenizing
-from hf_textcorpora.tables import name_row, text_at
+from hf_textcorpora.steps.tokenizing import OnUnknown, Overflow, Tokenizing, at_places
 from hf_textcorpora.tokenization.cutting import cut_rows
 from hf_textcorpora.tokenization.encoder import Encoder
+from hf_textcorpora.tokenization.framing import Frame
+from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class Tokenize(Tokenizing):
-    """`tokenizer(text)["input_ids"]` for each row. With no tokenizer, the text is ids with spaces between them.
+    """Gives each row exactly `tokenizer(text)["input_ids"]`, many times faster.
 
-    With one id a character, `max_length=6` splits "abc de fgh" into "abc de" and "fgh".
+    Args:
+        tokenizer: A fast tokenizer. With None, the text is ids with spaces between them.
+        column: The text column, or a dotted path such as "translation.en".
+        output: The column to write.
+        append_eos: Adds an end token where the text has ended and has none.
+        max_length: The most tokens of a row, special tokens included.
+        overflow: Whether a longer row is split at spaces into several, truncated, dropped, or an error.
+        on_unknown: Whether unknown tokens are counted, or an error.
+        add_special_tokens: False leaves out the tokenizer's template.
+        token_columns: Columns with a value for each token, which are cut with the ids.
+        row_columns: Lists that belong to the whole row, which each part gets.
+
+    Example:
+        >>> step = Tokenize(load_tokenizer("ptb"), max_length=3)
+        >>> apply(Dataset.from_dict({"text": ["the aer the"]}), step).to_dict()
+        {'input_ids': [[32, 0, 24], [32, 24]]}
     """
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: "FastTokenizer | None",
         column: str = "text",
         *,
         output: str = "input_ids",
         append_eos: bool = False,
         max_length: int | None = None,
-        overflow: str = "split",
-        on_unknown: str = "count",
+        overflow: Overflow = "split",
+        on_unknown: OnUnknown = "count",
+        add_special_tokens: bool = True,
+        token_columns: TokenColumns = (),
+        row_columns: RowColumns = (),
     ) -> None:
-        check_choice("on_unknown", on_unknown, ("count", "error"))
-        check_count("max_length", max_length, optional=True)
-        check_choice("overflow", overflow, ("split", "truncate", "error"))
+        check_choice("on_unknown", on_unknown, get_args(OnUnknown))
         if tokenizer is None and append_eos:
             raise ValueError("append_eos needs a tokenizer, to know the end token.")
         self.column, self.output, self.append_eos = column, output, append_eos
-        self.max_length, self.overflow, self.on_unknown = max_length, overflow, on_unknown
-        self.splits_rows = max_length is not None and overflow == "split"
+        self._limit(max_length, overflow)
+        self.on_unknown, self._template = on_unknown, add_special_tokens
+        self._columns = Columns(token_columns, row_columns)
         self._encoders = [] if tokenizer is None else [Encoder(tokenizer)]
-        self._frame()
+        self._frame().room(max_length)
 
     @property
-    def reads(self) -> Sequence[str]:
+    def text_paths(self) -> Sequence[str]:
         return [self.column]
 
-    def _frame(self) -> tuple[tuple[int, ...], tuple[int, ...], int | None, int]:
-        """The template's ids, the end token still to add, and the room for text."""
+    @property
+    def id_columns(self) -> Sequence[str]:
+        return [self.output]
+
+    def _frame(self) -> Frame:
         if not self._encoders:
-            return (), (), None, self._room(0)
-        specials = self._encoders[0].specials
-        end = specials.required_end("append_eos") if self.append_eos else None
-        end = None if end in specials.suffix else end
-        room = self._room(len(specials.prefix) + len(specials.suffix) + (end is not None))
-        return specials.prefix, specials.suffix, end, room
+            return Frame()
+        return Frame.of(self._encoders[0].specials, template=self._template, append_eos=self.append_eos)
 
-    def change(self, table: pa.Table, context: Context) -> Change:
-        prefix, suffix, end, room = self._frame()
+    def _tokenized(self, table: pa.Table, context: Context) -> Change:
+        frame, texts = self._frame(), text_at(table, self.column, context.first_row)
         encoder = self._encoders[0] if self._encoders else None
-        if encoder is None:
-            texts = text_at(table, self.column, context.first_row)
-            ids = _parse_ids(texts, self.column, context)
-        else:
-            texts, ids = self._encode(encoder, table, self.column, context)
-        rows = None
-        if self.max_length is not None:
-            # A text that brings its own end token needs no place for another.
-            spare = 0 if end is None or suffix else (ids.last(-1) == end) & (ids.lengths == room + 1)
-            ids, rows = self._fit(encoder, texts, ids, room + spare, context)
-        ids = Ragged.join(prefix, ids, suffix)
-        if end is not None:
-            lacking = ids.last(-1) != end
-            ids = Ragged.join(ids, Ragged.from_lengths(np.full(lacking.sum(), end), lacking))
-        return Change({self.output: ids.to_arrow()}, rows)
-
-    def _fit(
-        self, encoder: Encoder | None, texts: pa.Array, ids: Ragged, room: Any, context: Context
-    ) -> tuple[Ragged, np.ndarray | None]:
-        over = (ids.lengths > room).nonzero()[0]
-        if not len(over):
-            return ids, None
-        if self.overflow == "error":
-            raise ValueError(
-                f"Column {self.column!r}, {name_row(over[0], context.first_row)}: {ids.lengths[over[0]]:,} tokens of "
-                f'text do not fit max_length={self.max_length}. Pass overflow="split" or "truncate".'
-            )
-        if self.overflow == "truncate":
-            return self._truncate(encoder, texts, ids, room, self.column, context), None
-        context.tally.add(f"rows of {self.column} split to fit max_length={self.max_length}", len(over))
-        return cut_rows(encoder, texts, ids, room, keep_tails=True)
+        ids = self._encode(encoder, texts, self.column, context) if encoder else _parse_ids(texts, self.column, context)
+        if self.max_length is None:
+            return Change({self.output: frame.around(ids).to_arrow()})
+        room = frame.room(self.max_length)
+        # A text that brings its own end token needs no place for another.
+        rooms = room + (frame.brings_end(ids) & (ids.lengths == room + 1))
+        if self.overflow in ("drop", "error"):
+            fits = self._rows_that_fit(ids.lengths, rooms, self.column, context)
+            return self._without_long_rows({self.output: frame.around(ids)}, fits, context)
+        # Asked even if no row is too long, since the first rows may be the only ones that tell what a column is.
+        over = ids.lengths > rooms
+        tags = self._token_columns(table, lambda: frame.around(ids), over.any(), context)
+        if not over.any():
+            return Change({self.output: frame.around(ids).to_arrow()})
+        splits = self.overflow == "split"
+        self._count_cuts(over, self.column, context, "split" if splits else "cut")
+        parts, rows, starts = cut_rows(encoder, texts, ids, rooms, keep_tails=splits)
+        ended = np.append(rows[1:] != rows[:-1], True) if splits else ~over
+        framed = frame.around(parts, ended)
+        columns = {self.output: framed.to_arrow()}
+        if tags:
+            # Each part has the row's opening tokens, its own span of the text, and some of the closing tokens.
+            first, opening = frame.around(ids).starts[rows], np.full(len(rows), len(frame.prefix))
+            origins = np.stack([first, first + opening + starts, first + opening + ids.lengths[rows]], 1).ravel()
+            sizes = np.stack([opening, parts.lengths, framed.lengths - opening - parts.lengths], 1).ravel()
+            places = framed.with_values(span_indices(origins, sizes, offsets_of(sizes)))
+            columns |= {name: at_places(column, places) for name, column in tags.items()}
+        return Change(columns, rows if splits else None)
 
 
 def _parse_ids(texts: pa.Array, path: str, context: Context) -> Ragged:

@@ -1,82 +1,93 @@
 """`TokenizeDialog`: a post and a response in one row, for causal models."""
 
-import copy
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from hf_textcorpora.arguments import check_choice, check_count
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.steps.padding import IGNORED
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.sequences import IGNORED
 from hf_textcorpora.steps.step import Change, Context
-from hf_textcorpora.steps.tokenizing import Tokenizing
+from hf_textcorpora.steps.tokenizing import Overflow, Tokenizing, labels_beside
 from hf_textcorpora.tokenization.encoder import Encoder
+from hf_textcorpora.tokenization.framing import Frame
+from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class TokenizeDialog(Tokenizing):
-    """Post, separator, response, end token, with the loss on the last two.
+    """Makes a row of post, separator, response and end token, with labels on the last two.
 
-    post [5, 6], response [7]  ->  input_ids [5, 6, sep, 7, eos], labels [-100, -100, -100, 7, eos]
+    Args:
+        tokenizer: A fast tokenizer. Its end token separates if it has no separator.
+        post: The column of posts.
+        response: The column of responses.
+        max_length: The most tokens of a row. To fit, the post loses its start.
+        overflow: A response that still does not fit is truncated and gets no end token, or is split over further rows,
+            each of which starts with the last token of the one before. "drop" and "error" apply to any longer row.
+        output: The column of ids to write. With "chosen_ids", the labels are `chosen_labels`.
 
-    To fit `max_length` the post loses its start. A response that cannot fit at all loses its end or, with
-    `overflow="split"`, goes on in further rows, each of which starts with the last token of the one before.
+    Example:
+        >>> rows = Dataset.from_dict({"post": ["the aer"], "response": ["the"]})
+        >>> apply(rows, TokenizeDialog(load_tokenizer("ptb"))).to_dict()
+        {'input_ids': [[32, 0, 24, 32, 24]], 'labels': [[-100, -100, -100, 32, 24]]}
     """
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: FastTokenizer,
         post: str = "post",
         response: str = "response",
         *,
         max_length: int | None = None,
-        overflow: str = "truncate",
+        overflow: Overflow = "truncate",
+        output: str = "input_ids",
     ) -> None:
-        check_count("max_length", max_length, optional=True)
-        check_choice("overflow", overflow, ("truncate", "split"))
-        self.post, self.response, self.max_length, self.overflow = post, response, max_length, overflow
-        self.splits_rows = max_length is not None and overflow == "split"
+        self.post, self.response, self.output, self._labels = post, response, output, labels_beside(output)
+        self._limit(max_length, overflow)
         self._encoders = [Encoder(tokenizer)]
-        self._frame()
+        self._framing()
 
     @property
-    def reads(self) -> Sequence[str]:
+    def text_paths(self) -> Sequence[str]:
         return [self.post, self.response]
 
-    def splitting(self) -> "TokenizeDialog":
-        """This step with `overflow="split"`, sharing its engine."""
-        twin = copy.copy(self)
-        twin.overflow, twin.splits_rows = "split", self.max_length is not None
-        return twin
+    @property
+    def id_columns(self) -> Sequence[str]:
+        return [self.output, self._labels]
 
-    def _frame(self) -> tuple[tuple[int, ...], int, int, int]:
-        """The ids before the post, the separator, the end token, and the room for text."""
+    def _framing(self) -> tuple[Frame, Frame, int]:
+        """The frames of the post and of the response, and the room for both texts."""
         specials = self._encoders[0].specials
         end = specials.required_end("TokenizeDialog")
-        separator = end if specials.sep is None else specials.sep
-        return specials.prefix, separator, end, self._room(len(specials.prefix) + 2, least=2)
+        around_post = Frame(specials.prefix, (end if specials.sep is None else specials.sep,))
+        return around_post, Frame(suffix=(end,)), around_post.room(self.max_length, beside=1, least=2)
 
-    def change(self, table: pa.Table, context: Context) -> Change:
+    def _tokenized(self, table: pa.Table, context: Context) -> Change:
         encoder = self._encoders[0]
-        prefix, separator, end, room = self._frame()
-        _, post = self._encode(encoder, table, self.post, context)
-        texts, response = self._encode(encoder, table, self.response, context)
-        # Beside a response that must be cut anyway, the post keeps up to a quarter of the row.
-        reserved = np.minimum(post.lengths, np.where(response.lengths < room, 1, max(room // 4, 1)))
-        if self.overflow == "truncate":
-            response = self._truncate(encoder, texts, response, room - reserved, self.response, context)
-        kept = np.clip(room - response.lengths, reserved, post.lengths)
-        if over := np.count_nonzero(kept < post.lengths):
-            context.tally.add(f"rows of {self.post} cut to fit max_length={self.max_length}", over)
+        around_post, around_response, room = self._framing()
+        _, post = self._read(encoder, table, self.post, context)
+        texts, response = self._read(encoder, table, self.response, context)
+        fits = self._rows_that_fit(post.lengths + response.lengths, room, self.response, context)
+        ended = np.ones(len(table), bool)
+        if self.overflow in ("truncate", "split") and not fits.all():
+            # Beside a response that must be cut anyway, the post keeps up to a quarter of the row.
+            reserved = np.minimum(post.lengths, np.where(response.lengths < room, 1, max(room // 4, 1)))
+            kept = np.clip(room - response.lengths, reserved, post.lengths)
+            if self.overflow == "truncate":
+                ended = response.lengths <= room - reserved
+                self._count_cuts(~ended, self.response, context)
+                response = self._truncate(encoder, texts, response, room - reserved + around_response.size)
+            self._count_cuts(kept < post.lengths, self.post, context)
             post = post.spans(post.offsets[1:] - kept, kept)
-        unscored = post.with_values(np.full(len(post.values), IGNORED, np.int32))
-        ids = Ragged.join(prefix, post, [separator], response, [end])
-        labels = Ragged.join([IGNORED] * (len(prefix) + 1), unscored, response, [end])
+        prompt, target = around_post.around(post), around_response.around_target(response, ended)
+        unscored = prompt.with_values(np.full(len(prompt.values), IGNORED, np.int32))
+        ids, labels = Ragged.join(prompt, target), Ragged.join(unscored, target)
+        if self.overflow == "drop":
+            return self._without_long_rows({self.output: ids, self._labels: labels}, fits, context)
         rows = None
-        if self.max_length is not None and (over := np.count_nonzero(ids.lengths > self.max_length)):
-            context.tally.add(f"rows of {self.response} split to fit max_length={self.max_length}", over)
+        if self.max_length is not None and (over := ids.lengths > self.max_length).any():
+            self._count_cuts(over, self.response, context, "split")
             starts, lengths, rows = ids.windows(self.max_length, overlap=1)
             ids, labels = ids.spans(starts, lengths), labels.spans(starts, lengths)
             labels.values[labels.starts] = IGNORED
-        return Change({"input_ids": ids.to_arrow(), "labels": labels.to_arrow()}, rows)
+        return Change({self.output: ids.to_arrow(), self._labels: labels.to_arrow()}, rows)

@@ -1,48 +1,96 @@
 """`TokenizePairs`: a source and a target, for encoder-decoder models."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from hf_textcorpora.arguments import check_count
-from hf_textcorpora.ragged import Ragged
+from hf_textcorpora.core.tables import text_at
 from hf_textcorpora.steps.step import Change, Context
-from hf_textcorpora.steps.tokenizing import Tokenizing
+from hf_textcorpora.steps.tokenizing import Tokenizing, labels_beside
 from hf_textcorpora.tokenization.encoder import Encoder
+from hf_textcorpora.tokenization.framing import Frame
+from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class TokenizePairs(Tokenizing):
-    """`input_ids` from the source and `labels` from the target. A side that is cut keeps its special tokens."""
+    """Makes `input_ids` from the source and `labels` from the target, each in its own tokenizer's template.
+
+    Args:
+        tokenizer: A fast tokenizer.
+        source: The source column, or a dotted path.
+        target: The target column.
+        target_tokenizer: The target's tokenizer, if it is another.
+        max_length: The most tokens of each side.
+        overflow: Whether a longer pair is truncated, dropped, or an error. A source that is cut keeps its end token,
+            and a target that is cut gets none.
+        append_eos: Ends both sides where the template does not.
+        prefix: Text to put before each source, such as "translate English to French: ".
+        output: The column of ids to write. With "back_ids", the labels are `back_labels`.
+
+    Example:
+        >>> rows = Dataset.from_dict({"translation": [{"en": "the", "fr": "aer"}]})
+        >>> apply(rows, TokenizePairs(load_tokenizer("ptb"))).to_dict()
+        {'input_ids': [[32, 24]], 'labels': [[0, 24]]}
+    """
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: FastTokenizer,
         source: str = "translation.en",
         target: str = "translation.fr",
         *,
-        target_tokenizer: Any = None,
+        target_tokenizer: "FastTokenizer | None" = None,
         max_length: int | None = None,
+        overflow: Literal["truncate", "drop", "error"] = "truncate",
         append_eos: bool = False,
+        prefix: str = "",
+        output: str = "input_ids",
     ) -> None:
-        check_count("max_length", max_length, optional=True)
-        self.source, self.target, self.max_length, self.append_eos = source, target, max_length, append_eos
+        self.source, self.target, self.append_eos, self.prefix = source, target, append_eos, prefix
+        self.output, self._labels = output, labels_beside(output)
+        self._limit(max_length, overflow, ("truncate", "drop", "error"))
         self._encoders = [Encoder(tokenizer)]
         if target_tokenizer is not None or getattr(tokenizer, "tgt_lang", None):
             self._encoders.append(Encoder(tokenizer if target_tokenizer is None else target_tokenizer, target=True))
 
     @property
-    def reads(self) -> Sequence[str]:
+    def text_paths(self) -> Sequence[str]:
         return [self.source, self.target]
 
-    def change(self, table: pa.Table, context: Context) -> Change:
-        columns = {}
-        for output, path, side in (("input_ids", self.source, 0), ("labels", self.target, -1)):
-            encoder = self._encoders[side]
-            prefix, suffix = encoder.specials.prefix, encoder.specials.suffix
-            if self.append_eos and (end := encoder.specials.required_end("append_eos")) not in suffix:
-                suffix = (*suffix, end)
-            texts, ids = self._encode(encoder, table, path, context)
-            ids = self._truncate(encoder, texts, ids, self._room(len(prefix) + len(suffix)), path, context)
-            columns[output] = Ragged.join(prefix, ids, suffix).to_arrow()
-        return Change(columns)
+    @property
+    def id_columns(self) -> Sequence[str]:
+        return [self.output, self._labels]
+
+    def _tokenized(self, table: pa.Table, context: Context) -> Change:
+        source_encoder, target_encoder = self._encoders[0], self._encoders[-1]
+        around_source, around_target = (
+            Frame.of(encoder.specials, append_eos=self.append_eos) for encoder in (source_encoder, target_encoder)
+        )
+        source_room, target_room = around_source.room(self.max_length), around_target.room(self.max_length)
+        sources = text_at(table, self.source, context.first_row)
+        sources = pc.binary_join_element_wise(self.prefix, sources, "") if self.prefix else sources
+        source = self._encode(source_encoder, sources, self.source, context)
+        targets, target = self._read(target_encoder, table, self.target, context)
+        source_fits = self._rows_that_fit(source.lengths, source_room, self.source, context)
+        target_fits = self._rows_that_fit(target.lengths, target_room, self.target, context)
+        if self.overflow == "truncate":
+            self._count_cuts(~source_fits, self.source, context)
+            self._count_cuts(~target_fits, self.target, context)
+            source = self._truncate(source_encoder, sources, source, source_room)
+            target = self._truncate(target_encoder, targets, target, target_room + around_target.closing_size)
+        columns = {
+            self.output: around_source.around(source),
+            self._labels: around_target.around_target(target, target_fits),
+        }
+        return self._without_long_rows(columns, (source_fits & target_fits) | (self.overflow == "truncate"), context)
+
+    def share_of_targets_kept(self, table: pa.Table) -> np.ndarray:
+        """For each row, the share of its target's tokens that fit."""
+        encoder = self._encoders[-1]
+        frame, texts = Frame.of(encoder.specials, append_eos=self.append_eos), text_at(table, self.target)
+        ids = encoder.encode(texts)
+        kept = self._truncate(encoder, texts, ids, frame.room(self.max_length) + frame.closing_size)
+        return kept.lengths.clip(min=1) / ids.lengths.clip(min=1)

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import Tokenizer, pre_tokenizers
 
-from hf_textcorpora.parallel import ordered_map
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import code_points
-from hf_textcorpora.tokenization.engines.engine import Parts
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.strings import code_points
+from hf_textcorpora.core.threads import ordered_map
+from hf_textcorpora.tokenization.engines.engine import TokenizerParts
 from hf_textcorpora.tokenization.engines.word_splitter import WordSplitter
 
 
@@ -29,7 +29,7 @@ def count_characters(batches: Iterable[pa.Array], backend: Tokenizer) -> Counter
 
 
 def count_words(batches: Iterable[pa.Array], backend: Tokenizer) -> Counter[str]:
-    splitter = WordSplitter(Parts.of(backend))
+    splitter = WordSplitter(TokenizerParts.of(backend))
     counts: Counter[str] = Counter()
     for found in ordered_map(lambda texts: pc.value_counts(_words(texts, splitter)), batches):
         counts.update(dict(zip(found.field("values").to_pylist(), found.field("counts").to_pylist(), strict=True)))

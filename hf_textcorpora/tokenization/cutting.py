@@ -1,19 +1,30 @@
 """Where to cut rows of ids that are too long: at the last space that fits, or at the limit if there is none."""
 
 from bisect import bisect_right
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import strings_at, utf8_bytes
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.strings import strings_at, utf8_bytes
 from hf_textcorpora.tokenization.encoder import Encoder
+
+# What a truncation leaves out is lost, so it gives up at most this many tokens to end at a space.
+MOST_BACKED_UP = 32
+
+
+class Cuts(NamedTuple):
+    parts: Ragged
+    # The row that each part came from, and the place in that row at which it starts.
+    rows: np.ndarray
+    starts: np.ndarray
 
 
 def cut_rows(
     encoder: Encoder | None, texts: pa.Array, ids: Ragged, room: int | np.ndarray, *, keep_tails: bool
-) -> tuple[Ragged, np.ndarray]:
-    """Parts of at most `room` ids, and the row that each came from. Without `keep_tails`, one part a row.
+) -> Cuts:
+    """Parts of at most `room` ids. Without `keep_tails`, one part a row.
 
     With no encoder, every id is a word.
     """
@@ -30,7 +41,8 @@ def cut_rows(
     for row, (start, end, limit) in enumerate(zip(*bounds, strict=True)):
         while start < end:
             stop = min(start + limit, end)
-            if stop < end and (fitting := breaks[bisect_right(breaks, stop) - 1]) > start:
+            earliest = start if keep_tails else max(start, stop - MOST_BACKED_UP - 1)
+            if stop < end and (fitting := breaks[bisect_right(breaks, stop) - 1]) > earliest:
                 stop = fitting
             spans.append((row, start, stop - start))
             if not keep_tails:
@@ -40,7 +52,8 @@ def cut_rows(
     short_rows = (lengths <= room).nonzero()[0]
     rows = np.concatenate([short_rows, long_rows[owners]])
     order = rows.argsort(kind="stable")
-    return Ragged.concatenate([ids.take(short_rows), long_ids.spans(starts, sizes)]).take(order), rows[order]
+    parts = Ragged.concatenate([ids.take(short_rows), long_ids.spans(starts, sizes)]).take(order)
+    return Cuts(parts, rows[order], np.append(np.zeros_like(short_rows), starts - long_ids.starts[owners])[order])
 
 
 def _breaks(encoder: Encoder, texts: pa.Array, ids: Ragged) -> np.ndarray:

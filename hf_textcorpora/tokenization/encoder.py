@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import count_occurrences, utf8_bytes
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.strings import count_occurrences, utf8_bytes
 from hf_textcorpora.tokenization.engines.byte_level import ByteLevelEngine
 from hf_textcorpora.tokenization.engines.characters import CharacterEngine
-from hf_textcorpora.tokenization.engines.engine import Engine, Parts, own_backend
-from hf_textcorpora.tokenization.engines.general import GeneralEngine
+from hf_textcorpora.tokenization.engines.engine import Engine, GeneralEngine, TokenizerParts, own_backend
 from hf_textcorpora.tokenization.engines.pieces import PieceEngine
 from hf_textcorpora.tokenization.engines.words import WordEngine
 from hf_textcorpora.tokenization.specials import Specials, backend_of
@@ -52,7 +52,7 @@ class Encoder:
             self._seen = seen
 
     def _choose_engines(self) -> None:
-        self.parts = parts = Parts.of(self.backend)
+        self.parts = parts = TokenizerParts.of(self.backend)
         self._kinds = [
             kind
             for kind in ENGINES
@@ -108,6 +108,29 @@ class Encoder:
         if self.parts.model == "WordLevel" or any(token.content == spelling for token in self.parts.added):
             count -= count_occurrences(utf8_bytes(texts).values, spelling.encode())
         return max(count, 0)
+
+
+def unknown_spellings(encoder: Encoder, texts: pa.Array, ids: Ragged) -> Counter[str]:
+    """What the text said where the tokenizer gave its unknown token.
+
+    Only the distinct words that hold one go through `tokenizers`, which alone knows where a token came from.
+    """
+    unknown = encoder.specials.unknown
+
+    def holding(rows: Ragged) -> np.ndarray:
+        return rows.rows_with(rows.values == unknown)
+
+    words = pc.value_counts(pc.split_pattern(texts.take(holding(ids)), " ").flatten())
+    words = words.take(holding(encoder.encode(words.field("values"))))
+    spelled = words.field("values").to_pylist()
+    encodings = encoder.backend.encode_batch(spelled, add_special_tokens=False)
+    found: Counter[str] = Counter()
+    for word, count, encoding in zip(spelled, words.field("counts").to_pylist(), encodings, strict=True):
+        for token, (start, stop) in zip(encoding.ids, encoding.offsets, strict=True):
+            if token == unknown:
+                found[word[start:stop]] += count
+    del found[str(encoder.backend.id_to_token(unknown or 0))]
+    return found
 
 
 def _rows_holding(texts: pa.Array, needles: list[str]) -> np.ndarray | None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from tokenizers import Tokenizer
 
-from hf_textcorpora.arguments import check_count
-from hf_textcorpora.installation import shipped_folder
+from hf_textcorpora.core.arguments import check_count
+from hf_textcorpora.core.installation import shipped_folder
 from hf_textcorpora.tokenization.word_counts import from_word_counts
 from hf_textcorpora.tokenization.wrapping import roles_among, wrap
 
@@ -26,9 +26,17 @@ def shipped_names() -> list[str]:
 def load_tokenizer(
     name_or_path: str | os.PathLike[str], *, max_vocab_size: int | None = None, encoding: str = "utf-8"
 ) -> "PreTrainedTokenizerFast":
-    """A shipped name wins over a folder of that name: write `./ptb` for the folder.
+    """Load a fast `transformers` tokenizer.
 
-    `max_vocab_size` keeps the first words of a `word<TAB>count` file.
+    Args:
+        name_or_path: A shipped name, a folder, a Hub id, a `tokenizer.json` or a `word<TAB>count` file. A shipped
+            name wins over a folder of that name, so write "./ptb" for the folder.
+        max_vocab_size: How many words of a `word<TAB>count` file to keep.
+        encoding: The encoding of that file.
+
+    Example:
+        >>> load_tokenizer("ptb")("aer <unk> the")["input_ids"]
+        [0, 26, 32, 24]
     """
     check_count("max_vocab_size", max_vocab_size, optional=True)
     shipped = isinstance(name_or_path, str) and name_or_path in shipped_names()

@@ -1,10 +1,16 @@
 """The special ids of a tokenizer, and those that its template puts around a text."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tokenizers import Encoding, Tokenizer
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+FastTokenizer: TypeAlias = "PreTrainedTokenizerBase"
+# The models that go with these tokenizers count positions from their padding id + 1.
+POSITIONS_AFTER_PADDING = ("Roberta", "XLMRoberta", "Camembert", "Longformer", "MPNet", "Luke", "MLuke", "MarkupLM")
 # Stands for the text while the template is run. No vocabulary is this large.
 PLACEHOLDER = 2**32 - 1
 
@@ -28,6 +34,7 @@ class Specials:
     pad: int | None = None
     mask: int | None = None
     unknown: int | None = None
+    first_position: int = 0
 
     @classmethod
     def of(cls, tokenizer: Any, *, target: bool = False) -> "Specials":
@@ -45,6 +52,8 @@ class Specials:
             text.pad(1, pad_id=PLACEHOLDER)
             ids = (backend.post_processor.process(text) if backend.post_processor else text).ids
         prefix, suffix = ids[: ids.index(PLACEHOLDER)], ids[len(ids) - ids[::-1].index(PLACEHOLDER) :]
+        offset = any(kind.__name__.startswith(POSITIONS_AFTER_PADDING) for kind in type(tokenizer).__mro__)
+        named["first_position"] = named["pad"] + 1 if offset and named["pad"] is not None else 0
         return cls(tuple(prefix), tuple(suffix), **named, unknown=unknown and backend.token_to_id(unknown))
 
     @property

@@ -1,39 +1,60 @@
 """`train_tokenizer`. The same text and settings always give the same file."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
 from datasets import Dataset, IterableDataset
 from tokenizers import processors
 
-from hf_textcorpora.arguments import check_choice, check_count
-from hf_textcorpora.tables import placed_in_split, tables_of, text_at
+from hf_textcorpora.core.arguments import as_names, check_choice, check_count
+from hf_textcorpora.core.tables import placed_in_split, tables_of, text_at
 from hf_textcorpora.tokenization.kinds import KINDS, Settings
 from hf_textcorpora.tokenization.wrapping import SPELLINGS, wrap
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
+# The trainers reserve memory for the whole vocabulary, and abort the process if they cannot.
+LARGEST_VOCABULARY = 10_000_000
+
 
 def train_tokenizer(
     dataset: Dataset | IterableDataset,
-    kind: str,
+    kind: Literal["char", "word", "bpe", "wordpiece", "unigram"],
     *,
-    columns: Sequence[str] = ("text",),
+    columns: str | Sequence[str] = ("text",),
     vocab_size: int | None = None,
     min_frequency: int = 1,
     special_tokens: Mapping[str, str] | None = None,
     template: str | None = None,
-    order: str | None = None,
+    order: Literal["appearance", "frequency", "code_point"] | None = None,
     split_punctuation: bool = False,
     alphabet: Sequence[str] | None = None,
     drop: str | None = None,
 ) -> "PreTrainedTokenizerFast":
-    """Train a "char", "word", "bpe", "wordpiece" or "unigram" tokenizer. `docs/tokenizers.md` has the settings."""
+    """Train a tokenizer on one split of a dataset or a stream. The same text and settings give the same file.
+
+    Args:
+        dataset: The rows to train on.
+        kind: The model: characters, words, byte-level BPE, WordPiece or Unigram.
+        columns: The text columns. A dotted path such as "translation.en" names a field.
+        vocab_size: The most ids. It is 16,000 by default for the subword models, and unlimited for the others.
+        min_frequency: Rarer tokens are left out.
+        special_tokens: The tokens by role, such as {"unk": "[UNK]", "eos": "[EOS]"}.
+        template: `$A` between special tokens, such as "<bos> $A <eos>".
+        order: The order of the ids, for "char" and "word".
+        split_punctuation: Whether "word" also splits at punctuation.
+        alphabet: For "char", the tokens in the order of their ids, in place of counting.
+        drop: For "char", a regular expression for what to delete after NFKC.
+
+    Example:
+        >>> train_tokenizer(Dataset.from_dict({"text": ["a cab"]}), "char")("cab")["input_ids"]
+        [3, 1, 2]
+    """
     check_choice("kind", kind, KINDS)
     check_choice("order", order, (None, "appearance", "frequency", "code_point"))
-    check_count("vocab_size", vocab_size, optional=True)
+    check_count("vocab_size", vocab_size, most=LARGEST_VOCABULARY, optional=True)
     check_count("min_frequency", min_frequency)
     if not isinstance(dataset, Dataset | IterableDataset):
         raise TypeError(f"Train on one split, such as dataset['train'], not on a {type(dataset).__name__}.")
@@ -41,7 +62,7 @@ def train_tokenizer(
     roles = default_specials if special_tokens is None else special_tokens
     for role in roles:
         check_choice("A key of special_tokens", role, SPELLINGS)
-    paths = [columns] if isinstance(columns, str) else columns
+    paths = as_names(columns)
 
     def batches() -> Iterator[pa.Array]:
         table = None

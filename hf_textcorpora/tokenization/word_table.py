@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from tokenizers import Tokenizer
 
-from hf_textcorpora.ragged import Ragged
+from hf_textcorpora.core.ragged import Ragged
 from hf_textcorpora.tokenization.engines.characters import is_character_level
-from hf_textcorpora.tokenization.engines.engine import Parts
+from hf_textcorpora.tokenization.engines.engine import TokenizerParts
 
 OPENS, CLOSES, BLANK = 1, 2, 4
 # In byte-level spelling: line ends and the tab, and the first bytes of Chinese and Japanese characters.
@@ -23,7 +23,7 @@ class WordTable:
 
     @classmethod
     def of(cls, backend: Tokenizer) -> Self:
-        parts, vocabulary = Parts.of(backend), backend.get_vocab()
+        parts, vocabulary = TokenizerParts.of(backend), backend.get_vocab()
         prefix = getattr(backend.model, "continuing_subword_prefix", None)
         suffix = getattr(backend.model, "end_of_word_suffix", None)
         by_character, by_byte = is_character_level(parts), "ByteLevel" in parts.pre_tokenizer_types

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hf_textcorpora.core.strings import strings_at
 from hf_textcorpora.corpora.errors import CorpusError
 from hf_textcorpora.corpora.files import PEEK_BYTES, InputFile
-from hf_textcorpora.strings import strings_at
 
 BLOCK_BYTES = 2 << 20
 RECORD_LIMIT = 64 << 20

@@ -4,10 +4,11 @@ Arrow parses a block whose quotes are all in order and whose rows all have the h
 the slow path, which finds the broken lines.
 """
 
-import csv
+import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from operator import call
 
 import numpy as np
@@ -15,12 +16,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.strings import is_blank
+from hf_textcorpora.core.threads import ordered_map
 from hf_textcorpora.corpora.readers.blocks import RECORD_LIMIT, Block, read_blocks, too_long
-from hf_textcorpora.corpora.readers.layout import Layout, find_layout
+from hf_textcorpora.corpora.readers.csv_layout import CsvLayout, find_layout
 from hf_textcorpora.corpora.readers.request import LINE, Request
-from hf_textcorpora.parallel import ordered_map
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import is_blank
 
 QUOTE = ord('"')
 Parse = Callable[[], pa.Table]
@@ -32,12 +33,11 @@ def read_delimited(request: Request) -> Iterator[pa.Table]:
     if first is None:
         return
     layout = find_layout(request, first)
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * RECORD_LIMIT))
     for table in ordered_map(call, _parses(chain([first.part(layout.skip)], blocks), layout, request)):
         yield _without_repeated_headers(table, layout, request)
 
 
-def _parses(blocks: Iterable[Block], layout: Layout, request: Request) -> Iterator[Parse]:
+def _parses(blocks: Iterable[Block], layout: CsvLayout, request: Request) -> Iterator[Parse]:
     """The work for each run of whole records. A record whose quote is open at the end of a block joins the next."""
     held = None
     for block in blocks:
@@ -55,7 +55,7 @@ def _parses(blocks: Iterable[Block], layout: Layout, request: Request) -> Iterat
         yield partial(_parse_slowly, held, layout, request)
 
 
-def _record_ends(block: Block, layout: Layout) -> np.ndarray | None:
+def _record_ends(block: Block, layout: CsvLayout) -> np.ndarray | None:
     """How many lines lie before the end of each record, or None if some quote is out of place."""
     if not layout.quoted:
         return np.arange(1, len(block) + 1)
@@ -68,7 +68,7 @@ def _record_ends(block: Block, layout: Layout) -> np.ndarray | None:
     return (quotes.searchsorted(block.offsets[1:]) % 2 == 0).nonzero()[0] + 1
 
 
-def _parse(block: Block, starts: np.ndarray, layout: Layout, request: Request) -> pa.Table:
+def _parse(block: Block, starts: np.ndarray, layout: CsvLayout, request: Request) -> pa.Table:
     names = [str(place) for place in range(layout.width)]
     wanted = sorted({str(place) for place in layout.places.values()})
     try:
@@ -99,50 +99,59 @@ def _has_stray_return(block: Block) -> bool:
     return bool(np.count_nonzero(data == 13) != np.count_nonzero(data.take(block.offsets[1:] - 2, mode="clip") == 13))
 
 
-def _parse_slowly(block: Block, layout: Layout, request: Request) -> pa.Table:
+def _parse_slowly(block: Block, layout: CsvLayout, request: Request) -> pa.Table:
     if layout.quoted:
         return _columns(*_quoted_rows(block, layout, final=True)[:3], layout, request)
     return _columns(pc.split_pattern(block.lines(), "\t"), block.line_numbers(), {}, layout, request)
 
 
-def _quoted_rows(block: Block, layout: Layout, final: bool) -> tuple[pa.Array, np.ndarray, dict[int, str], int]:
-    """The rows, the line of each, the cause for each broken line, and the number of lines used."""
-    lines = block.raw_lines().to_pylist()
+def _quoted_rows(block: Block, layout: CsvLayout, final: bool) -> tuple[pa.Array, np.ndarray, dict[int, str], int]:
+    """The rows, the line of each, the cause for each broken line, and the number of lines used.
+
+    Python's `csv` would do this, but its limit on the size of a cell can only be raised for the whole process.
+    """
+    separator, spaces = re.escape(layout.separator.encode()), b" *+" * layout.space_after_separator
+    quoted, bare = rb'%b"(?:[^"]++|"")*+"' % spaces, rb'%b(?!")[^%b\r\n]*+' % (spaces, separator)
+    cell = re.compile(rb"(%b|%b)(?:(%b)|\r*(?:\n|\Z))" % (quoted, bare, separator))
+    unclosed = re.compile(rb'%b"(?:[^"]++|"")*+\Z' % spaces)
+    data, offsets = block.data, block.offsets.tolist()
     rows, numbers, errors, done = [], [], {}, 0
-    remaining = iter(lines)
-    while done < len(lines):
-        start = done
-        reader = csv.reader(
-            remaining, delimiter=layout.separator, skipinitialspace=layout.space_after_separator, strict=True
-        )
-        try:
-            for row in reader:
-                rows.append(row)
-                numbers.append(done)
-                done = start + reader.line_num
-        except csv.Error as error:
-            unclosed = "end of data" in str(error)
-            if unclosed and not final:
+    while done < len(block):
+        row, place = [], offsets[done]
+        while match := cell.match(data, place):
+            text, place = match[1].lstrip(b" ") if spaces else match[1], match.end()
+            row.append(text[1:-1].replace(b'""', b'"') if text.startswith(b'"') else text)
+            if not match[2]:
                 break
-            cause = "a quote is never closed" if unclosed else f"this is not valid CSV ({str(error).split(' - ')[0]})"
-            errors[block.first_line + done] = cause
-            done += 1
-            if start + reader.line_num > done:
-                remaining = islice(lines, done, None)
+        if match:
+            rows.append(row)
+            numbers.append(done)
+            done = bisect_left(offsets, place, done + 1)
+            continue
+        is_open = unclosed.match(data, place)
+        if is_open and not final:
+            break
+        cause = (
+            "a quote is never closed" if is_open else "this is not valid CSV (a quote or a lone \\r is out of place)"
+        )
+        errors[block.first_line + done] = cause
+        done += 1
     return pa.array(rows, pa.list_(pa.string())), np.array(numbers, np.int64) + block.first_line, errors, done
 
 
-def _columns(rows: pa.Array, lines: np.ndarray, errors: dict[int, str], layout: Layout, request: Request) -> pa.Table:
+def _columns(
+    rows: pa.Array, lines: np.ndarray, errors: dict[int, str], layout: CsvLayout, request: Request
+) -> pa.Table:
     cells = rows.flatten()
     filled = Ragged.from_lengths(~is_blank(cells), pc.list_value_length(rows).to_numpy())
     counts = filled.lengths
     # How far each row reaches, not counting blank cells at its end.
     reach = filled.with_values(filled.positions() + 1).filter(filled.values).last(0)
-    needed = max(layout.places[name] for name in request.shape.required) + 1
+    needed = max(layout.places[name] for name in request.fields.required) + 1
     keep = reach > 0
     for row in (keep & ((counts < needed) | (reach > layout.width))).nonzero()[0].tolist():
         if counts[row] < needed:
-            missing = next(name for name in request.shape.required if layout.places[name] >= counts[row])
+            missing = next(name for name in request.fields.required if layout.places[name] >= counts[row])
             cause = f"there is no {missing!r} cell ({counts[row]} of {needed} cells, split at {layout.separator!r})"
         elif layout.header is None and reach[row] == 3 and rows[row][2].as_py().startswith("CC"):
             continue  # Tatoeba's attribution, which only some lines may have.
@@ -156,11 +165,11 @@ def _columns(rows: pa.Array, lines: np.ndarray, errors: dict[int, str], layout: 
     return pa.table({**columns, LINE: lines[keep]})
 
 
-def _without_repeated_headers(table: pa.Table, layout: Layout, request: Request) -> pa.Table:
-    if layout.header is not None and len(request.shape.required) > 1:
+def _without_repeated_headers(table: pa.Table, layout: CsvLayout, request: Request) -> pa.Table:
+    if layout.header is not None and len(request.fields.required) > 1:
         # Files joined end to end repeat their header.
-        same = [pc.equal(table[name], layout.header[layout.places[name]]) for name in request.shape.required]
+        same = [pc.equal(table[name], layout.header[layout.places[name]]) for name in request.fields.required]
         if (repeated := np.logical_and.reduce([column.to_numpy() for column in same])).any():
-            request.tally.add("repeated headers left out", repeated.sum())
+            request.counts.add("repeated headers left out", repeated.sum())
             return table.filter(~repeated)
     return table

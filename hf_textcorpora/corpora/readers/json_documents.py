@@ -56,10 +56,10 @@ def _unwrapped(value: Any, request: Request) -> list[Any]:
     """The records of a top-level object: itself, the rows of its columns, its one list, or its values."""
     if not isinstance(value, dict):
         return [value]
-    shape = request.shape
-    paths = {name: request.find(value, name) for name in (*request.names, *filter(None, [shape.sequence]))}
-    columns = {path[0]: value[path[0]] for name, path in paths.items() if path and name != shape.sequence}
-    if any(path and name not in shape.optional for name, path in paths.items()):
+    fields = request.fields
+    paths = {name: request.find(value, name) for name in (*request.names, *filter(None, [fields.sequence]))}
+    columns = {path[0]: value[path[0]] for name, path in paths.items() if path and name != fields.sequence}
+    if any(path and name not in fields.optional for name, path in paths.items()):
         flat = all(len(path) == 1 for path in paths.values() if path)
         kinds = {
             (type(column), len(column)) if isinstance(column, list | dict) else None for column in columns.values()

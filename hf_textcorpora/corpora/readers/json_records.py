@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from hf_textcorpora.core.strings import is_blank
+from hf_textcorpora.core.threads import ordered_map
 from hf_textcorpora.corpora.readers.blocks import Block, read_blocks
 from hf_textcorpora.corpora.readers.json_documents import document_records
 from hf_textcorpora.corpora.readers.objects import DECODER, table_of_objects
 from hf_textcorpora.corpora.readers.request import LINE, Request
-from hf_textcorpora.parallel import ordered_map
-from hf_textcorpora.strings import is_blank
 
 # A list, or an object that is still open at the end of its first line.
 DOCUMENT_START = re.compile(rb"\s*(\[|\{[ \t]*\r?\n|\{[^\n]*[\[{,][ \t]*\r?\n(?!\{))")
@@ -62,12 +62,12 @@ def _parse_with_arrow(block: Block, filled: np.ndarray, request: Request) -> pa.
         return None
     if not isinstance(first, dict):
         return None
-    required = request.shape.required
+    required = request.fields.required
     paths = {name: request.find(first, name) for name in required}
-    paths |= {name: request.find(first, name) or (str(request.their_name(name)),) for name in request.shape.optional}
+    paths |= {name: request.find(first, name) or (str(request.their_name(name)),) for name in request.fields.optional}
     if None in paths.values():
         return None
-    for optional_type in (pa.int64(), pa.float64(), pa.string())[: 3 if request.shape.optional else 1]:
+    for optional_type in (pa.int64(), pa.float64(), pa.string())[: 3 if request.fields.optional else 1]:
         types = {path or (): pa.string() if name in required else optional_type for name, path in paths.items()}
         try:
             table = pyarrow.json.read_json(

@@ -38,21 +38,21 @@ def field_of(record: Mapping[str, Any], name: str, request: Request) -> Any:
 
 
 def _rows(record: Any, request: Request) -> Iterator[tuple[bytes | None, ...]]:
-    shape = request.shape
-    if isinstance(record, str) and len(shape.required) == 1:
-        record = {request.their_name(shape.required[0]): record}
+    fields = request.fields
+    if isinstance(record, str) and len(fields.required) == 1:
+        record = {request.their_name(fields.required[0]): record}
     if not isinstance(record, Mapping):
         raise BrokenRecord(f"expected an object but found {'null' if record is None else 'a list or a bare value'}")
-    values = [field_of(record, name, request) for name in shape.required]
-    extras = [field_of(record, name, request) for name in shape.optional]
+    values = [field_of(record, name, request) for name in fields.required]
+    extras = [field_of(record, name, request) for name in fields.optional]
     optional = tuple(None if value is None else str(value).encode(errors="replace") for value in extras)
     if None not in values:
-        yield (*map(_cell, values, shape.required), *optional)
-    elif shape.sequence and shape.unfold and (sequence := field_of(record, shape.sequence, request)) is not None:
-        for row in shape.unfold(sequence):
-            yield (*map(_cell, row, shape.required), *optional)
-    elif any(request.find(record, name) for name in shape.required):
-        raise BrokenRecord(f"{request.their_name(shape.required[values.index(None)])!r} is missing or null")
+        yield (*map(_cell, values, fields.required), *optional)
+    elif fields.sequence and fields.unfold and (sequence := field_of(record, fields.sequence, request)) is not None:
+        for row in fields.unfold(sequence):
+            yield (*map(_cell, row, fields.required), *optional)
+    elif any(request.find(record, name) for name in fields.required):
+        raise BrokenRecord(f"{request.their_name(fields.required[values.index(None)])!r} is missing or null")
     else:
         raise BrokenRecord(request.lacking(record))
 

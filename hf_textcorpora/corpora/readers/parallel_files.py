@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
+from hf_textcorpora.core.strings import is_blank
 from hf_textcorpora.corpora.errors import CorpusError
 from hf_textcorpora.corpora.files import InputFile
 from hf_textcorpora.corpora.readers.blocks import read_blocks
-from hf_textcorpora.strings import is_blank
 
 
 def pair_up(files: Sequence[InputFile], languages: Sequence[str]) -> list[tuple[InputFile, InputFile | None]]:

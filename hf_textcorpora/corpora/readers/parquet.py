@@ -25,10 +25,10 @@ def read_parquet(request: Request) -> Iterator[pa.Table]:
 
 
 def _tables(file: pyarrow.parquet.ParquetFile, request: Request) -> Iterator[pa.Table]:
-    shape, outline = request.shape, _outline(file.schema_arrow)
+    fields, outline = request.fields, _outline(file.schema_arrow)
     paths = {name: path for name in request.names if (path := request.find(outline, name))}
-    complete = all(name in paths for name in shape.required)
-    sequence = None if complete or not shape.sequence else request.find(outline, shape.sequence)
+    complete = all(name in paths for name in fields.required)
+    sequence = None if complete or not fields.sequence else request.find(outline, fields.sequence)
     if not complete and not sequence:
         raise CorpusError(f"{request.file}: among the columns, {request.lacking(outline)}.")
     wanted = list(dict.fromkeys(path[0] for path in [*paths.values(), *filter(None, [sequence])]))
@@ -38,8 +38,8 @@ def _tables(file: pyarrow.parquet.ParquetFile, request: Request) -> Iterator[pa.
         min(BLOCK_BYTES * file.metadata.num_rows // (size + 1), 1 << 15) + 1, columns=wanted
     ):
         columns = {name: reduce(pc.struct_field, path[1:], batch[path[0]]) for name, path in paths.items()}
-        if complete and not any(_needs_care(column, name in shape.required) for name, column in columns.items()):
-            texts = {name: columns[name].cast(pa.string()) for name in shape.required}
+        if complete and not any(_needs_care(column, name in fields.required) for name, column in columns.items()):
+            texts = {name: columns[name].cast(pa.string()) for name in fields.required}
             yield pa.table({**columns, **texts, LINE: np.arange(first, first + len(batch))})
         else:
             yield table_of_objects(enumerate(batch.to_pylist(), first), request)

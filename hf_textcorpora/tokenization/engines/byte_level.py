@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import AddedToken, pre_tokenizers
 
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import CharacterTable, decode, is_ascii, utf8_bytes
-from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, Parts
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.strings import CharacterTable, decode, is_ascii, utf8_bytes
+from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Engine, TokenizerParts
 from hf_textcorpora.tokenization.engines.normal_forms import is_recent
 
 # The patterns of Qwen 2 and Llama 3, which differ only in how they group digits. GPT-2's is built into `ByteLevel`.
@@ -31,7 +31,7 @@ class ByteLevelEngine(Engine):
     name = "gigatoken"
     worthwhile_from = 256 << 10
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: TokenizerParts) -> None:
         super().__init__(parts)
         model, backend = parts.model_json, parts.backend
         # gigatoken needs a token for every byte. Rows that come to use one of these extra ids are not trusted.
@@ -51,7 +51,7 @@ class ByteLevelEngine(Engine):
         self._tokenizer = gigatoken.Tokenizer.from_json(self._description)
 
     @classmethod
-    def fits(cls, parts: Parts) -> bool:
+    def fits(cls, parts: TokenizerParts) -> bool:
         stages = parts.pre_tokenizers
         if not parts.is_plain_bpe or parts.pre_tokenizer_types[-1:] != ["ByteLevel"] or stages[-1]["add_prefix_space"]:
             return False
@@ -59,7 +59,7 @@ class ByteLevelEngine(Engine):
         return known_split and parts.normalizer_types in ([], ["NFC"])
 
     @classmethod
-    def avoided_tokens(cls, parts: Parts) -> list[AddedToken]:
+    def avoided_tokens(cls, parts: TokenizerParts) -> list[AddedToken]:
         found = {token.content for token in _found_by_gigatoken(parts)}
         return [token for token in parts.added if token.content not in found]
 
@@ -91,7 +91,7 @@ def _as_awkward(text: Ragged) -> Any:
     return awkward.Array(awkward.contents.ListOffsetArray(offsets, characters, parameters={"__array__": "string"}))
 
 
-def _found_by_gigatoken(parts: Parts) -> list[AddedToken]:
+def _found_by_gigatoken(parts: TokenizerParts) -> list[AddedToken]:
     """It finds added tokens in one pass over the raw text. These are the ones for which that is right."""
     if parts.backend.encode_special_tokens:
         return []

@@ -6,9 +6,9 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import CharacterTable, code_points
-from hf_textcorpora.tokenization.engines.engine import NO_ROWS, UNICODE_FORMS, Engine, Parts
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.strings import CharacterTable, code_points
+from hf_textcorpora.tokenization.engines.engine import NO_ROWS, UNICODE_FORMS, Engine, TokenizerParts
 from hf_textcorpora.tokenization.engines.normal_forms import never_composes, stands_alone
 
 DELETED, UNSURE, REFUSED = -1, -2, -3
@@ -19,7 +19,7 @@ class UnknownCharacter(ValueError):
     """The tokenizer has no id for a character and no unknown token. The argument is the character."""
 
 
-def is_character_level(parts: Parts) -> bool:
+def is_character_level(parts: TokenizerParts) -> bool:
     if not parts.is_plain_bpe or parts.pre_tokenizers or parts.backend.model.ignore_merges:
         return False
     return not json.loads(parts.model_json)["merges"]
@@ -28,7 +28,7 @@ def is_character_level(parts: Parts) -> bool:
 class CharacterEngine(Engine):
     name = "character table"
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: TokenizerParts) -> None:
         super().__init__(parts)
         self._model = model = parts.backend.model
         self._unknown = model.token_to_id(model.unk_token) if model.unk_token else None
@@ -36,7 +36,7 @@ class CharacterEngine(Engine):
         self._ids = CharacterTable(self._id_of)
 
     @classmethod
-    def fits(cls, parts: Parts) -> bool:
+    def fits(cls, parts: TokenizerParts) -> bool:
         # A normal form comes first, since deleting a character would bring others together.
         rest = parts.normalizers[1:] if UNICODE_FORMS & set(parts.normalizer_types[:1]) else parts.normalizers
         return all(map(_by_character, rest)) and is_character_level(parts)

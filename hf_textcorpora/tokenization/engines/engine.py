@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import AddedToken, Tokenizer, models
 
-from hf_textcorpora.ragged import Ragged
+from hf_textcorpora.core.ragged import Ragged
 
 UNICODE_FORMS = {"NFC", "NFD", "NFKC", "NFKD"}
 NO_ROWS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
-class Parts:
+class TokenizerParts:
     backend: Tokenizer
     # Each as in `tokenizer.json`, with sequences flattened.
     normalizers: list[dict[str, Any]]
@@ -26,7 +26,7 @@ class Parts:
     added: list[AddedToken]
 
     @classmethod
-    def of(cls, backend: Tokenizer) -> "Parts":
+    def of(cls, backend: Tokenizer) -> "TokenizerParts":
         added = backend.get_added_tokens_decoder().values()
         return cls(
             backend,
@@ -107,18 +107,40 @@ class Engine:
     # It is built only once this many bytes of text have come, so that small inputs do not pay for it.
     worthwhile_from: ClassVar[int] = 0
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: TokenizerParts) -> None:
         self.parts = parts
 
     @classmethod
-    def fits(cls, parts: Parts) -> bool:
+    def fits(cls, parts: TokenizerParts) -> bool:
         raise NotImplementedError
 
     @classmethod
-    def avoided_tokens(cls, parts: Parts) -> list[AddedToken]:
+    def avoided_tokens(cls, parts: TokenizerParts) -> list[AddedToken]:
         """Rows that hold one of these are never sent to this engine."""
         return parts.added
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
         """int32 ids without the template, and the rows whose ids are not to be trusted."""
         raise NotImplementedError
+
+
+class GeneralEngine(Engine):
+    """`tokenizers` itself, for every row that no other engine is sure of."""
+
+    name = "tokenizers"
+
+    @classmethod
+    def fits(cls, parts: TokenizerParts) -> bool:
+        return True
+
+    @classmethod
+    def avoided_tokens(cls, parts: TokenizerParts) -> list[AddedToken]:
+        return []
+
+    def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
+        return encode_rows(self.parts.backend, texts.to_pylist()), NO_ROWS
+
+
+def encode_rows(backend: Tokenizer, texts: list[str]) -> Ragged:
+    encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
+    return Ragged.from_rows([encoding.ids for encoding in encodings], np.int32)

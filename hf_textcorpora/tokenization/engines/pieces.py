@@ -10,10 +10,16 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import AddedToken, Tokenizer
 
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import strings_at, utf8_bytes
-from hf_textcorpora.tokenization.engines.engine import NO_ROWS, UNICODE_FORMS, Engine, Parts, own_backend
-from hf_textcorpora.tokenization.engines.general import encode_rows
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.strings import strings_at, utf8_bytes
+from hf_textcorpora.tokenization.engines.engine import (
+    NO_ROWS,
+    UNICODE_FORMS,
+    Engine,
+    TokenizerParts,
+    encode_rows,
+    own_backend,
+)
 
 # Normalizers that leave a space in place and carry nothing across it.
 LOCAL_NORMALIZERS = {*UNICODE_FORMS, "BertNormalizer", "Lowercase", "StripAccents", "Precompiled"}
@@ -30,7 +36,7 @@ PIECES_A_TEXT, PIECE_END = 64, "\x01 \x02"
 class PieceEngine(Engine):
     name = "piece cache"
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: TokenizerParts) -> None:
         super().__init__(parts)
         self._cache: dict[bytes, bytes] = {}
         first = parts.pre_tokenizers[0]
@@ -45,7 +51,7 @@ class PieceEngine(Engine):
         )
 
     @classmethod
-    def fits(cls, parts: Parts) -> bool:
+    def fits(cls, parts: TokenizerParts) -> bool:
         if not parts.pre_tokenizers or not set(parts.normalizer_types) <= LOCAL_NORMALIZERS:
             return False
         first, *later = parts.pre_tokenizers
@@ -57,7 +63,7 @@ class PieceEngine(Engine):
         return splits and not by_place and not getattr(parts.backend.model, "dropout", None)
 
     @classmethod
-    def avoided_tokens(cls, parts: Parts) -> list[AddedToken]:
+    def avoided_tokens(cls, parts: TokenizerParts) -> list[AddedToken]:
         """Only those that could reach across a cut. `tokenizers` finds the others within a piece."""
         return [
             token
@@ -118,7 +124,7 @@ def _with_piece_end(backend: Tokenizer) -> Tokenizer | None:
     return ours if backend.id_to_token(ours.token_to_id(PIECE_END) or 0) is None else None
 
 
-def _merges_stop_at_words(parts: Parts) -> bool:
+def _merges_stop_at_words(parts: TokenizerParts) -> bool:
     """As for Llama 2 and Mistral, which do not split text but have no token with a space after anything else."""
     model = parts.backend.model
     if parts.model != "BPE" or parts.normalizers or len(parts.pre_tokenizers) > 1:

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import normalizers
 
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import CharacterTable, decode, is_ascii, normalize_rows, strings_at, utf8_bytes
-from hf_textcorpora.tokenization.engines.engine import NO_ROWS, Parts
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.strings import CharacterTable, decode, is_ascii, normalize_rows, strings_at, utf8_bytes
+from hf_textcorpora.tokenization.engines.engine import NO_ROWS, TokenizerParts
 from hf_textcorpora.tokenization.engines.normal_forms import is_recent, stands_alone
 
 # A character of the class ALONE is a word by itself.
@@ -41,7 +41,7 @@ class Words(NamedTuple):
 class WordSplitter:
     """For pre-tokenizers that go by the classes of characters. Any normalizer starts with a Unicode form."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: TokenizerParts) -> None:
         self.parts = parts
         self._form: Any = next(iter(parts.normalizer_types), None)
         self._their_form: Any = self._form and getattr(normalizers, self._form)()

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hf_textcorpora.hashing import GOLDEN
-from hf_textcorpora.ragged import Ragged
-from hf_textcorpora.strings import utf8_bytes
-from hf_textcorpora.tokenization.engines.engine import UNICODE_FORMS, Engine, Parts
+from hf_textcorpora.core.hashing import GOLDEN
+from hf_textcorpora.core.ragged import Ragged
+from hf_textcorpora.core.strings import utf8_bytes
+from hf_textcorpora.tokenization.engines.engine import UNICODE_FORMS, Engine, TokenizerParts
 from hf_textcorpora.tokenization.engines.word_splitter import WordSplitter
 
 KEY_BYTES = 8
@@ -24,7 +24,7 @@ class WordEngine(Engine):
     name = "word lookup"
     worthwhile_from = 256 << 10
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: TokenizerParts) -> None:
         super().__init__(parts)
         self._splitter = WordSplitter(parts)
         model = parts.backend.model
@@ -47,7 +47,7 @@ class WordEngine(Engine):
         self._other_words, self._other_slots, self._other_ids = words.take(others), slots[others], ids[others]
 
     @classmethod
-    def fits(cls, parts: Parts) -> bool:
+    def fits(cls, parts: TokenizerParts) -> bool:
         return (
             parts.model == "WordLevel"
             and parts.pre_tokenizer_types in (["WhitespaceSplit"], ["Whitespace"], ["BertPreTokenizer"])

@@ -1,0 +1,1 @@
+"""Arrays, tables, columns, counts and threads. Nothing here knows of text corpora."""

@@ -1,0 +1,63 @@
+"""Random numbers that are a pure function of a salt and a row's own ids, whatever batch the row is in."""
+
+from itertools import pairwise
+
+import numpy as np
+import xxhash
+
+from hf_textcorpora.core.hashing import GOLDEN
+from hf_textcorpora.core.ragged import Ragged
+
+FIRST_FACTOR, SECOND_FACTOR = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+HALF = np.uint64(32)
+# `choose` sorts keys of a row number above this many random bits.
+RANDOM_BITS = np.uint64(40)
+
+
+def _scramble(keys: np.ndarray) -> np.ndarray:
+    """In place, in the manner of SplitMix64's last step."""
+    keys ^= keys >> HALF
+    keys *= FIRST_FACTOR
+    keys ^= keys >> HALF
+    keys *= SECOND_FACTOR
+    keys ^= keys >> HALF
+    return keys
+
+
+def permutation(size: int, salt: int) -> np.ndarray:
+    """Unlike NumPy's, this order is promised to stay, which stored stream states rely on."""
+    return _scramble(np.arange(size, dtype=np.uint64) * GOLDEN + np.uint64(salt)).argsort()
+
+
+class RowRandom:
+    """Each call gives new numbers. The same calls in the same order give the same numbers for the same row."""
+
+    def __init__(self, ids: Ragged, salt: int) -> None:
+        cells = ids.values.astype("<i4").tobytes()
+        bounds = (ids.offsets * 4).tolist()
+        hashes = [xxhash.xxh3_64_intdigest(cells[start:stop], salt) for start, stop in pairwise(bounds)]
+        self._keys = np.array(hashes, np.uint64)
+
+    def _next_keys(self) -> np.ndarray:
+        self._keys = _scramble(self._keys + GOLDEN)
+        return self._keys
+
+    def shares(self) -> np.ndarray:
+        """One number in [0, 1) a row."""
+        return (self._next_keys() >> HALF) / 2**32
+
+    def bits(self, counts: np.ndarray) -> np.ndarray:
+        """`counts[i]` numbers of 64 bits for row `i`, flat."""
+        starts = (counts.cumsum() - counts).astype(np.uint64)
+        keys = (self._next_keys() - starts).repeat(counts)
+        keys += np.arange(len(keys), dtype=np.uint64)
+        return _scramble(keys)
+
+    def choose(self, wanted: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """A flat mask with `wanted[i]` of the `counts[i]` places of row `i` set, each choice equally likely."""
+        keys = self.bits(counts) >> np.uint64(64) - RANDOM_BITS
+        keys |= (np.arange(len(counts), dtype=np.uint64) << RANDOM_BITS).repeat(counts)
+        if not len(keys):
+            return np.zeros(0, bool)
+        highest = np.sort(keys).take(counts.cumsum() - counts + wanted - 1, mode="clip")
+        return keys < ((highest + np.uint64(1)) * (wanted > 0)).repeat(counts)

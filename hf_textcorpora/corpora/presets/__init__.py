@@ -1,0 +1,27 @@
+"""The built-in corpora, one module each, and the register of every config's name."""
+
+from hf_textcorpora.corpora.presets.arabic import Arabic
+from hf_textcorpora.corpora.presets.dialogs import ChitChat
+from hf_textcorpora.corpora.presets.en_fr import EnglishFrench
+from hf_textcorpora.corpora.presets.novels import Novels
+from hf_textcorpora.corpora.presets.preset import Preset
+from hf_textcorpora.corpora.presets.ptb import PennTreebank, PennTreebankCharacters
+
+PRESETS: dict[str, type[Preset]] = {
+    preset.name: preset for preset in (Novels, PennTreebank, PennTreebankCharacters, EnglishFrench, ChitChat, Arabic)
+}
+
+
+def register_preset(preset: type[Preset]) -> type[Preset]:
+    """Makes a subclass of `Preset` a config of `load_dataset`, `prepare` and `export`. It serves as a decorator."""
+    if (taken := PRESETS.get(preset.name)) and taken.__module__ != preset.__module__:
+        raise ValueError(f"The name {preset.name!r} belongs to {taken.__module__}.{taken.__name__}.")
+    PRESETS[preset.name] = preset
+    return preset
+
+
+def preset_named(name: str | None) -> type[Preset]:
+    if name not in PRESETS:
+        problem = "Name a corpus" if name is None else f"There is no corpus {name!r}"
+        raise ValueError(f"{problem}. The corpora are: {', '.join(PRESETS)}.")
+    return PRESETS[name]

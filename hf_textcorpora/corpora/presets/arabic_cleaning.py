@@ -1,0 +1,54 @@
+"""Arabic cleaning: NFKC, then marks go, other characters become spaces, and spaces collapse.
+
+One table lookup a character does all of it. Only lines with a character that NFKC would expand, or join to the
+one before, are normalized first.
+"""
+
+import re
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hf_textcorpora.core.strings import CharacterTable, code_points, normalize_rows, strings_at
+
+# In the order of their ids in the CATT models.
+LETTERS = "شؤءذإأاضعحصطىظبدفغهجكلمنةقرستثوخيزآئ"
+# Vowel signs, Quranic marks, tatweel, joiners and direction marks, as a class for Python's and tokenizers' regexes.
+DROPPED = (
+    "[\u0610-\u061a\u061c\u0640\u064b-\u065f\u0670\u06d6-\u06dc\u06df-\u06e8\u06ea-\u06ed\u08d3-\u08e1\u08e3-\u08ff"
+    "\u200c-\u200f\u202a-\u202e\u2066-\u2069\ufeff]"
+)
+COMBINING_HAMZAS = "\u0653\u0654\u0655"
+SPACE, DROP, NORMALIZE_FIRST = 32, 0, 1
+
+
+def _replacement(character: str) -> int:
+    if character in LETTERS:
+        return ord(character)
+    return DROP if re.fullmatch(DROPPED, character) else SPACE
+
+
+def _replacement_before_nfkc(character: str) -> int:
+    changes = character in COMBINING_HAMZAS or unicodedata.normalize("NFKC", character) != character
+    return NORMALIZE_FIRST if changes else _replacement(character)
+
+
+BEFORE_NFKC, AFTER_NFKC = CharacterTable(_replacement_before_nfkc), CharacterTable(_replacement)
+
+
+def clean(lines: pa.Array) -> pa.Array:
+    codes = code_points(lines)
+    replacements = BEFORE_NFKC[codes.values]
+    if len(rows := codes.rows_with(replacements == NORMALIZE_FIRST)):
+        codes = code_points(normalize_rows(lines, rows, "NFKC"))
+        replacements = AFTER_NFKC[codes.values]
+    kept = codes.with_values(replacements).filter(replacements != DROP)
+    letter = kept.values != SPACE
+    # A space stays only after a letter. What that leaves at the ends of a line is trimmed last.
+    kept = kept.filter(letter | np.roll(letter, 1))
+    spaces = (kept.values == SPACE).nonzero()[0]
+    data = kept.values.astype("<u2").tobytes().decode("utf-16-le").encode()
+    # In UTF-8 a letter has two bytes and a space has one.
+    return pc.ascii_trim(strings_at(data, 2 * kept.offsets - spaces.searchsorted(kept.offsets)), " ")

@@ -1,0 +1,1 @@
+"""The shapes of rows, one module each: lines, documents, books, translations and dialogs."""

@@ -1,0 +1,89 @@
+"""`Shape`: what a row is, and how files become such rows."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from datasets import Features, Value
+
+from hf_textcorpora.core.counts import Counts
+from hf_textcorpora.core.hashing import stable_hashes
+from hf_textcorpora.core.tables import text_at
+from hf_textcorpora.corpora.files import InputFile
+from hf_textcorpora.corpora.options import Options
+
+Files = dict[str, list[InputFile]]
+
+
+@dataclass(frozen=True)
+class Shard:
+    """What one process or one stream shard reads: a file, or the part of it that belongs to a split."""
+
+    file: InputFile
+    # Set where we split the file ourselves.
+    part: str | None = None
+
+
+class Shape:
+    """The base of every shape: its columns, its text, its reader, and what keeps its rows together in a hold-out."""
+
+    name: ClassVar[str]
+    options_class: ClassVar[type[Options]] = Options
+    # Whether the rows are concatenated into blocks, and not kept apart.
+    continuous: ClassVar[bool] = False
+    # Whether a tokenizer with no end token is refused, since nothing would stand between two rows.
+    needs_end_token: ClassVar[bool] = False
+    # Set where a row is a span of a longer text: the column that tells one such text from the next.
+    title_column: ClassVar[str | None] = None
+    # Without a preset: the tokens of a row, the most for a pretrained tokenizer, and how to train a tokenizer.
+    max_length: ClassVar[int] = 256
+    pretrained_max_length: ClassVar[int] = 256
+    tokenizer_settings: ClassVar[Mapping[str, Any]] = {"kind": "bpe"}
+    # The defaults of options where nothing but the text will be read.
+    text_only_options: ClassVar[Mapping[str, Any]] = {}
+
+    def __init__(self, options: Any = None) -> None:
+        self.options: Any = self.options_class() if options is None else options
+        # What the first records showed, or a wider type that later ones needed.
+        self.seen_label_type: str | None = None
+
+    @classmethod
+    def of_rows(cls, features: Features, options: Mapping[str, Any]) -> Self | None:
+        """This shape, if a dataset has its columns. Only shapes that columns alone can tell answer."""
+        return None
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return ("text",)
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """Those that the user declared, which are also the suffixes of parallel files."""
+        return ()
+
+    def features(self, own: Files | None) -> Features:
+        return Features({"text": Value("string")})
+
+    def shards(self, files: Files, *, named: bool) -> dict[str, list[Any]]:
+        """`named` is false where nothing says which split the files are."""
+        return {split: [Shard(file) for file in members] for split, members in files.items()}
+
+    def read(self, shard: Any, counts: Counts) -> Iterator[pa.Table]:
+        raise NotImplementedError
+
+    def with_draws(self, tables: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """A stable number in [0, 1) for each row. Rows that a hold-out must keep together get the same."""
+        first_row = 0
+        for table in tables:
+            yield table, (stable_hashes(text_at(table, self.text_columns[0], first_row)) >> np.uint64(11)) / 2**53
+            first_row += len(table)
+
+
+class SingleTexts(Shape):
+    """Shapes whose rows have one text."""
+
+
+class TextPairs(Shape):
+    """Shapes whose rows have two texts, of which a model is given the first and learns the second."""

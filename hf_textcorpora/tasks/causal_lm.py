@@ -1,0 +1,93 @@
+"""Predicting the next token: of a whole text, or of the second text of a pair."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from tokenizers import processors
+
+from hf_textcorpora.batching.causal import CausalLMCollator
+from hf_textcorpora.core.sequences import IGNORED
+from hf_textcorpora.core.tables import text_at
+from hf_textcorpora.corpora.shapes.shape import SingleTexts, TextPairs
+from hf_textcorpora.steps.pack import Pack
+from hf_textcorpora.steps.running_text import ContinueRows
+from hf_textcorpora.steps.step import Step
+from hf_textcorpora.steps.tokenize_dialog import TokenizeDialog
+from hf_textcorpora.tasks.texts import TextTask
+from hf_textcorpora.tokenization.framing import Frame
+from hf_textcorpora.tokenization.specials import FastTokenizer
+
+PROMPT_TOKENS = 12
+
+
+class CausalLM(TextTask):
+    name = "causal_lm"
+    shapes = (SingleTexts, TextPairs)
+    auto_class, model_table = "AutoModelForCausalLM", "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES"
+    hub_name = "text-generation"
+    shifts_labels = takes_packed_rows = True
+
+    @cached_property
+    def _tokenizing(self) -> Step:
+        if isinstance(self.shape, TextPairs):
+            return TokenizeDialog(
+                self.tokenizer, *self.shape.text_columns, max_length=self.max_length, overflow="split"
+            )
+        return self.tokenize(template=self.shape.title_column is None or self.max_length is None)
+
+    def steps(self, *, training: bool) -> list[Step]:
+        steps = [self._tokenizing]
+        if self.max_length is None:
+            return steps
+        if self.shape.continuous:
+            separating = self.between_titles(Frame.of(self.specials), scored=training)
+            return [*steps, *separating, Pack(self.max_length, overlap=int(not training))]
+        if isinstance(self.shape, SingleTexts):
+            steps.append(ContinueRows(self.max_length))
+        return [*steps, Pack(self.max_length, "best_fit")] if self.pack else steps
+
+    def collator(self) -> CausalLMCollator:
+        return CausalLMCollator(self.tokenizer)
+
+    def check_model(self, model: Any) -> None:
+        from hf_textcorpora.tasks.models import classes_in
+
+        super().check_model(model)
+        if model.config.model_type in classes_in("MODEL_FOR_MASKED_LM_MAPPING_NAMES") and not model.config.is_decoder:
+            raise ValueError(
+                f"The task is causal_lm, but {type(model).__name__} sees later tokens. Set is_decoder=True."
+            )
+
+    def characters_scored(self, tables: Iterable[pa.Table]) -> float:
+        """The end of a text counts as one, and the first character of concatenated text is not scored."""
+        characters = -float(self.shape.continuous)
+        for table in tables:
+            characters += pc.utf8_length(text_at(table, self.shape.text_columns[-1])).to_numpy().sum()
+            characters += len(table) * (self.shape.title_column is None)
+        return float(characters)
+
+    def small_config(self, width: int) -> Any:
+        from hf_textcorpora.tasks.models import small_decoder
+
+        return small_decoder(self.specials, self.vocab_size, self.max_length, width)
+
+    def sample(self, model: Any, batch: dict[str, Any]) -> dict[str, str]:
+        from hf_textcorpora.tasks.models import generated
+
+        ids, first_target = batch["input_ids"][0], int((batch["labels"][0] != IGNORED).int().argmax())
+        prompt = ids[: min(PROMPT_TOKENS, len(ids) // 2 + 1) if isinstance(self.shape, SingleTexts) else first_target]
+        made = generated(model, prompt, do_sample=True)[len(prompt) :]
+        return {"input": self.tokenizer.decode(prompt), "output": self.tokenizer.decode(made, skip_special_tokens=True)}
+
+    def tokenizer_for_prompts(self) -> FastTokenizer:
+        """No end token follows the text that a model is to continue."""
+        tokenizer = super().tokenizer_for_prompts()
+        if self.specials.suffix:
+            backend = tokenizer.backend_tokenizer
+            prefix = [(backend.id_to_token(number), number) for number in self.specials.prefix]
+            single = [*(token for token, _ in prefix), "$A"]
+            backend.post_processor = processors.TemplateProcessing(single, [*single, "$B"], prefix)
+        return tokenizer

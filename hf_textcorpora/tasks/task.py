@@ -1,0 +1,138 @@
+"""`Task`: everything that depends on what a model is trained to do. Only the methods that get a model import torch."""
+
+import copy
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from hf_textcorpora.core.arguments import check_count
+from hf_textcorpora.corpora.shapes.shape import Shape
+from hf_textcorpora.steps.choosing import SelectColumns
+from hf_textcorpora.steps.step import Step
+from hf_textcorpora.steps.tokenizing import OnUnknown
+from hf_textcorpora.tokenization.specials import FastTokenizer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(ABC):
+    """A task, set up for one shape and one tokenizer.
+
+    A subclass needs `name`, `shapes`, `steps` and `collator`, and is passed to `prepare` as `task=`. If it is a
+    dataclass too, its own fields are its options, which `prepare` passes through.
+    """
+
+    name: ClassVar[str]
+    # It takes rows of any subclass of these.
+    shapes: ClassVar[tuple[type[Shape], ...]]
+    # The `transformers` class that loads its models, and the table in `modeling_auto` of the classes that it gives.
+    auto_class: ClassVar[str | None] = None
+    model_table: ClassVar[str | None] = None
+    is_encoder_decoder: ClassVar[bool] = False
+    # The Hub's name for the task.
+    hub_name: ClassVar[str] = "other"
+    batch_size: ClassVar[int] = 16
+    # Whether a model's logits at one place predict the label at the next.
+    shifts_labels: ClassVar[bool] = False
+    # Whether its models can keep the rows of `Pack(..., "best_fit")` apart.
+    takes_packed_rows: ClassVar[bool] = False
+
+    shape: Shape
+    tokenizer: FastTokenizer
+    # None leaves a row for each text, neither cut nor packed.
+    max_length: int | None
+    pack: bool = False
+    on_unknown: OnUnknown = "count"
+
+    def __post_init__(self) -> None:
+        check_count("max_length", self.max_length, least=2, optional=True)
+        if self.packs_by_best_fit and not self.takes_packed_rows:
+            raise ValueError(f"pack=True needs the task causal_lm: a model for {self.name} cannot keep rows apart.")
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [field.name for field in fields(cls)[len(fields(Task)) :]]
+
+    @classmethod  # noqa: B027
+    def add_tokens(cls, tokenizer: FastTokenizer) -> None:
+        """Adds what the task needs to a tokenizer on whose size no pretrained model depends."""
+
+    @abstractmethod
+    def steps(self, *, training: bool) -> Sequence[Step]:
+        """From text to rows of ids. Outside training, every target must be scored once."""
+
+    @abstractmethod
+    def collator(self) -> Callable[[Any], dict[str, Any]]:
+        """Its batches have `labels`, with -100 where there is no target."""
+
+    def all_steps(self, *, training: bool) -> list[Step]:
+        """`steps`, on the columns that they read."""
+        return [SelectColumns(self.columns, self.name), *self.steps(training=training)]
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The columns that its steps read."""
+        return [*self.shape.text_columns, *filter(None, [self.shape.title_column])]
+
+    @property
+    def packs_by_best_fit(self) -> bool:
+        return self.pack and not self.shape.continuous
+
+    @property
+    def labels_tokenizer(self) -> FastTokenizer:
+        """The tokenizer of the labels."""
+        return self.tokenizer
+
+    @property
+    def vocab_size(self) -> int:
+        return max(len(self.tokenizer), len(self.labels_tokenizer))
+
+    def check_model(self, model: Any) -> None:
+        """Raises, with the cause, if this `transformers` model cannot do the task."""
+        from hf_textcorpora.tasks.models import classes_in
+
+        if self.model_table is None:
+            return
+        ancestors = [kind for kind in type(model).__mro__ if kind.__module__.startswith("transformers.models.")]
+        names = {kind.__name__ for kind in ancestors if not kind.__name__.endswith("PreTrainedModel")}
+        wrong_class = names and names.isdisjoint(classes_in(self.model_table).values())
+        if wrong_class or model.config.is_encoder_decoder != self.is_encoder_decoder:
+            raise ValueError(
+                f"The task is {self.name}, which {type(model).__name__} cannot do. Load the model with "
+                f"{self.auto_class}, or pass another task to prepare."
+            )
+        if self.is_encoder_decoder and getattr(model.config, "decoder_start_token_id", None) is None:
+            raise ValueError(
+                "The model's config needs a decoder_start_token_id, such as the tokenizer's BOS or pad id."
+            )
+
+    def row_scores(self, logits: Any, labels: Any) -> Any:
+        """For each row, its summed loss and its number of targets."""
+        from hf_textcorpora.tasks.models import cross_entropy_by_row
+
+        return cross_entropy_by_row(logits, labels, shift=self.shifts_labels)
+
+    def characters_scored(self, tables: Iterable[pa.Table]) -> float | None:
+        """The characters that the targets of these rows of text stand for, or None if they are not the whole text."""
+        return None
+
+    def small_config(self, width: int) -> Any:
+        """The config of a model that trains in minutes on a CPU."""
+        raise ValueError(f"The task {self.name} has no small model of its own. Name a model.")
+
+    def sample(self, model: Any, batch: dict[str, Any]) -> dict[str, str]:
+        """For a batch of one row, the "input" that the model was given and the "output" that it made."""
+        raise NotImplementedError
+
+    def tokenizer_for_prompts(self) -> FastTokenizer:
+        """What to save with a model. In a prompt, text that spells a special token is that token."""
+        tokenizer = copy.deepcopy(self.tokenizer)
+        tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = False
+        return tokenizer
+
+    def save_other_tokenizers(self, folder: os.PathLike[str]) -> None:
+        if self.labels_tokenizer is not self.tokenizer:
+            self.labels_tokenizer.save_pretrained(os.path.join(folder, "target_tokenizer"))
