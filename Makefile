@@ -42,7 +42,6 @@ tokenizers: .venv/train
 
 # transformers cannot be installed beside tokenizers 1.0, so that peer has an environment of its own.
 .venv/bench: .venv/dev
-	$(BIN)/pip install -q trl
 	$(PYTHON) -m venv .venv-tokenizers-1
 	.venv-tokenizers-1/bin/pip install -q "tokenizers>=1.0,<2" numpy pyarrow
 	touch $@

@@ -22,15 +22,17 @@ def batches_of(dataset, collator, batch_size):
 
 def race(work, ours, stock, view, targets):
     """`ours` and `stock` are (dataset, collator). `view` is what their batches must agree on."""
+    sides = (ours, (ours[0].as_columns(), ours[1]), stock)
     for batch_size, target in zip(BATCH_SIZES, targets, strict=True):
-        first = [view(next(batches_of(*side, batch_size))).tolist() for side in (ours, stock)]
-        check_equal(*first, work)
-        seconds = [
+        *first, expected = [view(next(batches_of(*side, batch_size))).tolist() for side in sides]
+        check_equal(first, [expected] * 2, work)
+        as_rows, as_columns, theirs = (
             timed(lambda _, side=side, size=batch_size: sum(1 for _ in batches_of(*side, size)))[0]
             / (ROWS_TIMED // batch_size)
-            for side in (ours, stock)
-        ]
-        compare(f"{work}, batch size {batch_size}", seconds[0], "stock", seconds[1], target)
+            for side in sides
+        )
+        compare(f"{work}, batch size {batch_size}", as_rows, "stock", theirs, target)
+        compare(f"{work}, batch size {batch_size}, `as_columns()`", as_columns, "stock", theirs, target)
 
 
 def stock_rows(raw, function):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from datasets.formatting.formatting import LazyBatch
+from datasets.formatting.formatting import LazyBatch, PythonFormatter
 
 NOT_A_BATCH = "A step takes a batch of rows: use apply(dataset, step) or dataset.map(step, batched=True)."
 
@@ -77,7 +77,7 @@ class AddedColumns(LazyBatch):
     """
 
     def __init__(self, batch: LazyBatch, table: pa.Table) -> None:
-        super().__init__(table, batch.formatter)
+        super().__init__(table, PythonFormatter())
         self._batch = batch
         batch.update(zip(table.column_names, table.columns, strict=True))
 

@@ -11,6 +11,8 @@ from hf_textcorpora.tasks.span_corruption import SpanCorruption
 from hf_textcorpora.tasks.task import Task
 from hf_textcorpora.tasks.translation import Translation
 
+__all__ = ["TASKS", "Task", "TaskName", "option_names_of", "task_for"]
+
 TaskName = Literal["causal_lm", "masked_lm", "span_corruption", "translation"]
 TASKS: dict[str, type[Task]] = {task.name: task for task in (CausalLM, MaskedLM, SpanCorruption, Translation)}
 

@@ -8,11 +8,12 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Tokenizer, pre_tokenizers
+from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from hf_textcorpora.core.ragged import Ragged
-from hf_textcorpora.core.strings import code_points
+from hf_textcorpora.core.strings import code_points, utf8_bytes
 from hf_textcorpora.core.threads import ordered_map
+from hf_textcorpora.tokenization.engines.byte_level import rows_with_recent_characters
 from hf_textcorpora.tokenization.engines.engine import TokenizerParts
 from hf_textcorpora.tokenization.engines.word_splitter import WordSplitter
 
@@ -49,12 +50,22 @@ def _words(texts: pa.Array, splitter: WordSplitter) -> pa.Array:
     return pool.take(rows.replace_rows(words.unsure, better).values)
 
 
+def _composed(texts: pa.Array) -> pa.Array:
+    """In NFC as `tokenizers` has it, whose Unicode is older than Arrow's."""
+    composed, recent = pc.utf8_normalize(texts, "NFC"), np.zeros(len(texts), bool)
+    recent[rows_with_recent_characters(utf8_bytes(texts))] = True
+    if not recent.any():
+        return composed
+    theirs = map(normalizers.NFC().normalize_str, texts.filter(recent).to_pylist())
+    return pc.replace_with_mask(composed, pa.array(recent), pa.array(theirs, pa.string()))
+
+
 def count_byte_level_words(batches: Iterable[pa.Array]) -> Counter[str]:
     """After NFC, split as GPT-2 does, and spelled with a character for each byte."""
     import gigatoken
 
     counts: Counter[bytes] = Counter()
-    for texts in ordered_map(lambda texts: pc.utf8_normalize(texts, "NFC"), batches):
+    for texts in ordered_map(_composed, batches):
         counts.update(chain.from_iterable(map(gigatoken.pretokenizer, texts.view(pa.binary()).to_pylist())))
     # A byte that shows is its own character, and the others take the characters from U+0100 in their order.
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())

@@ -107,7 +107,7 @@ def test_outputs_cuts_and_the_missing_step(kind, caplog):
         assert isinstance(make(with_sentinels(), return_tensors=name)(rows)["input_ids"], expected)
     collator = make(with_sentinels(), length=4)
     for _ in range(2):
-        assert undo(lists(collator(rows))) == [[1, 2, 3, 4 if kind == "causal" else EOS], [1, EOS]]
+        assert undo(lists(collator(rows))) == [[1, 2, 3, 4 if kind in ("causal", "seq2seq") else EOS], [1, EOS]]
     assert (collator.rows_cut, len(caplog.messages)) == (2, 1)
     with pytest.raises(ValueError, match=r"needs input_ids.*Tokenize"):
         collator([{"text": "a"}])
@@ -328,3 +328,26 @@ def test_the_same_tensors_as_stock_where_stock_is_right():
     )
     stock = transformers.DataCollatorForSeq2Seq(t5, model)(copy.deepcopy(rows))
     assert lists(htc.Seq2SeqCollator(t5, decoder_start_token_id=0)(rows)) == lists(stock)
+
+
+@pytest.mark.parametrize("name", ["completion_mask", "assistant_masks"])
+def test_a_mask_of_targets_is_honoured(name):
+    rows = [{"input_ids": [5, 6, 7, 8], name: [0, 0, 1, 1]}]
+    assert lists(htc.CausalLMCollator(letters())(rows)) == {
+        "input_ids": [[5, 6, 7, 8]],
+        "attention_mask": [[1, 1, 1, 1]],
+        "labels": [[-100, -100, 7, 8]],
+    }
+    packed = htc.apply(Dataset.from_list(rows * 2), htc.Pack(8, "best_fit"))
+    assert scored(lists(htc.CausalLMCollator(letters())(packed.to_list()))) == [[7, 8, 7, 8]]
+    with pytest.raises(ValueError, match="remove_unused_columns=False"):
+        packed.remove_columns(name)
+
+
+def test_a_column_that_only_some_rows_have_is_refused():
+    for rows in (
+        [{"input_ids": [1]}, {"input_ids": [2], "labels": [3]}],
+        [{"input_ids": [2], "labels": [3]}, {"input_ids": [1]}],
+    ):
+        with pytest.raises(ValueError, match="Only some rows of the batch have the column 'labels'"):
+            htc.CausalLMCollator(letters())(rows)

@@ -5,8 +5,10 @@ import math
 
 import pytest
 import torch
-from support import applied, arguments, as_rows, letters, load, tiny_model, tokenizer
+from datasets import Dataset
+from support import ROBERTA, applied, arguments, as_rows, letters, load, tiny_model, tokenizer
 from transformers import BertForSequenceClassification, Trainer, TrainingArguments
+from trl import SFTConfig, SFTTrainer
 
 import hf_textcorpora as htc
 
@@ -85,3 +87,44 @@ def test_penn_treebank_trains_with_default_arguments(tmp_path):
     before = trainer.evaluate()["eval_loss"]
     trainer.train()
     assert trainer.evaluate()["eval_loss"] < before
+
+
+@pytest.mark.parametrize("make", [htc.MaskedLMCollator, htc.PaddingCollator, "Pad"])
+def test_roberta_needs_no_setting_for_left_padding(make):
+    roberta = tokenizer(ROBERTA)
+    model, rows = tiny_model("roberta", roberta).eval(), roberta(["a longer text of words", "short"])["input_ids"]
+    if make == "Pad":
+        batch = {
+            name: torch.tensor(cells)
+            for name, cells in applied({"input_ids": rows}, htc.Pad(roberta, 7, side="left")).items()
+        }
+    else:
+        batch = make(roberta, padding_side="left")(as_rows(rows))
+    torch.testing.assert_close(model(**batch).logits[1, -3:], model(batch["input_ids"][1:, -3:]).logits[0])
+
+
+def packed_rows():
+    rows = [[1, 2, 3, 4], [5, 6, 7], [8, 9, 10, 11, 12], [13, 14]]
+    return rows, htc.apply(Dataset.from_dict({"input_ids": rows}), htc.Pack(7, "best_fit"))
+
+
+@pytest.mark.parametrize("ours", [True, False], ids=["our collator", "its own"])
+def test_packed_rows_stay_apart_under_sft_trainer(ours, tmp_path):
+    (rows, data), model = packed_rows(), tiny_model("llama", letters(), initializer_range=0.5)
+    args = SFTConfig(
+        str(tmp_path), use_cpu=True, bf16=False, gradient_checkpointing=False, max_steps=1, save_strategy="no"
+    )
+    expected = model(**htc.CausalLMCollator(letters())(as_rows(rows))).loss.item()
+    collator = htc.CausalLMCollator(letters()) if ours else None
+    trainer = SFTTrainer(model, args, collator, data, processing_class=copy.deepcopy(letters()))
+    assert trainer.train().training_loss == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda data: data, lambda data: data.shuffle(seed=0).map(dict).remove_columns("seq_lengths")]
+)
+def test_a_stock_trainer_cannot_strip_the_edges_of_packed_rows(change, tmp_path):
+    data = change(packed_rows()[1])
+    trainer = Trainer(tiny_model("bloom", letters()), arguments(tmp_path), htc.CausalLMCollator(letters()), data)
+    with pytest.raises(ValueError, match="would see each other"):
+        trainer.train()

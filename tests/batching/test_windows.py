@@ -96,3 +96,18 @@ def test_the_sampler_has_a_new_order_each_epoch_and_counts_labels():
     assert list(sampler) == first
     with pytest.raises(ValueError, match="Row 0 has 5 tokens"):
         htc.TokenBudgetSampler(data, 4)
+
+
+def test_rows_of_several_files_and_of_memory_are_read_where_they_lie(write, small_blocks):
+    files = [
+        write(f"{start}.txt", "".join(f"{row} {row + 1} {row + 2}\n" for row in range(start, start + 90, 3)))
+        for start in (0, 90)
+    ]
+    parts = [htc.apply(load("ptb", file, split="train"), htc.Tokenize(None)) for file in files]
+    assert parts[0].data.column(0).num_chunks > 3
+    for data in (parts[0], concatenate_datasets([*parts, parts[0].map(dict, keep_in_memory=True)])):
+        assert htc.BPTTBatches(data, 1, 7).matrix.T.tolist() == [[token for row in data for token in row["input_ids"]]]
+        x, y = htc.RandomWindows(data, 2).batch(50, 0)
+        assert torch.equal(y, x + 1) and not (x[:, 0] % 3).any()
+        mixed = htc.mix({"all": data})
+        assert mixed.__getitems__(list(range(len(mixed)))) == mixed.to_list()

@@ -190,3 +190,8 @@ def test_arabic_cleaning_against_the_plain_version(write, lines):
     assert texts("arabic", write("a.txt", "\n".join(lines)), streaming=True) == list(
         filter(None, map(clean_slowly, lines))
     )
+
+
+def test_messages_that_are_nested_too_deeply_are_a_broken_record(write):
+    with pytest.raises(CorpusError, match="line 1: a message is nested too deeply"):
+        load("dialogs", write("a.jsonl", '{"messages": ' + "[" * 700 + '"a"' + "]" * 700 + "}\n"))

@@ -26,7 +26,7 @@ def uniform(job):
     + [("ptb", "masked_lm"), ("novels", "span_corruption"), ("arabic", "causal_lm")]
     + [("en_fr", "causal_lm"), ("dialogs", "translation")],
 )
-def test_every_family_and_task_trains(name, task, streaming, tmp_path):
+def test_every_config_and_task_trains(name, task, streaming, tmp_path):
     job = htc.prepare(name, task=task, sample=True, max_length=32, streaming=streaming)
     model = tiny_model(MODELS[job.task], job.tokenizer)
     before = job.evaluate(model)
@@ -158,10 +158,12 @@ def test_a_model_that_does_not_fit(name, settings, kind, changes, message, tmp_p
         job.trainer(tiny_model(kind, job.tokenizer, **changes), arguments(tmp_path))
 
 
-def test_roberta_gets_its_position_offset(tmp_path):
+def test_the_position_offset_follows_the_tokenizer_and_then_the_model(tmp_path):
     job = htc.prepare("ptb", sample=True, tokenizer=tokenizer(ROBERTA), task="masked_lm")
-    assert job.trainer(tiny_model("roberta", job.tokenizer), arguments(tmp_path)).data_collator.position_offset == 2
-    assert job.collator.position_offset == 0
+    assert job.trainer(tiny_model("bert", job.tokenizer), arguments(tmp_path)).data_collator.position_offset == 0
+    assert job.collator.position_offset == 2
+    job = htc.prepare("arabic", sample=True)
+    assert job.trainer(tiny_model("roberta", job.tokenizer), arguments(tmp_path)).data_collator.position_offset == 1
 
 
 @pytest.mark.parametrize(

@@ -204,3 +204,25 @@ def test_penn_treebank_goes_only_with_the_rights(hub, tmp_path):
     assert hub.private is None
     hub.push(tmp_path, "--i-have-the-rights")
     assert b"No open licence" in hub.files["README.md"]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_dataset_is_exported_after_its_steps(streaming, tmp_path):
+    rows = Dataset.from_dict({"content": ["The Cat", "x", "A Dog"], "label": ["pet", "none", "pet"]})
+    steps = [
+        htc.Filter(lambda batch: [len(text) > 1 for text in batch["text"]]),
+        lambda batch: {"text": [text.lower() for text in batch["text"]]},
+    ]
+    htc.export(
+        tmp_path,
+        rows.to_iterable_dataset() if streaming else rows,
+        steps=steps,
+        columns={"text": "content"},
+        tokenized=True,
+    )
+    assert load_dataset(str(tmp_path))["train"][:] == {"text": ["the cat", "a dog"], "label": ["pet", "pet"]}
+    ids, trained = (
+        load_dataset(str(tmp_path), "default_tokenized")["train"][0],
+        htc.load_tokenizer(tmp_path / "tokenizers/default"),
+    )
+    assert (trained.decode(ids["input_ids"]), ids["label"]) == ("the cat<eos>", "pet")

@@ -85,3 +85,8 @@ def test_the_cards_state_their_licences():
     cards = [DatasetCard.load(ROOT / "cards" / f"{name}.md") for name in NAMES]
     assert [card.data.license for card in cards] == ["other", "other", "other", "cc-by-2.0", "mit", "gpl-2.0"]
     assert "Public domain in the USA" in cards[0].text and "No open licence" in cards[1].text
+
+
+def test_one_column_may_be_named_by_a_string():
+    rows = Dataset.from_dict({"text": ["abc"], "title": ["de"]})
+    assert [htc.report(rows, columns=name)["train"]["characters"] for name in ("text", "title")] == [3, 2]

@@ -1,16 +1,21 @@
 """The same steps through `apply`, plain `map`, processes and streams, and their cache."""
 
 import copy
+import json
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 from functools import partial
 from operator import add
+from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, IterableDataset, IterableDatasetDict, load_from_disk
 from datasets.fingerprint import Hasher
-from support import ROOT, column, letters, load, python, tokenizer
+from support import ROOT, column, jsonl, letters, lists, load, python, tokenizer
 from torch.utils.data import DataLoader
 
 import hf_textcorpora as htc
@@ -129,7 +134,7 @@ def test_fingerprints_are_the_same_in_another_process_and_after_use():
     assert before == Hasher.hash(steps) == elsewhere
 
 
-def test_l2_a_change_to_our_code_or_to_an_imported_function_is_recomputed(tmp_path, write):
+def test_l2_a_change_to_the_code_that_made_the_rows_and_no_other_is_recomputed(tmp_path, write):
     shutil.copytree(ROOT / "hf_textcorpora", tmp_path / "hf_textcorpora", ignore=shutil.ignore_patterns("__pycache__"))
     write("own.py", "def add(batch):\n    return {'n': [1] * len(batch['text'])}\n")
     code = """
@@ -142,13 +147,18 @@ mapped = stock.map(step, batched=True)
 print(ours[0]["text"], mapped[0]["input_ids"], htc.apply(stock, step)[0], htc.apply(stock, own.add)[0])
 """
 
+    ids = write("ids.txt", "3 4")
+
     def after_changing(name, old, new):
         path = tmp_path / name
         path.write_text(path.read_text().replace(old, new))
-        return python(code, write("ids.txt", "3 4"), cwd=tmp_path)
+        return python(code, ids, cwd=tmp_path, env=os.environ | {"HF_DATASETS_CACHE": str(tmp_path / "cache")})
 
-    assert after_changing("own.py", "", "") == "3_4 [3, 4] {'input_ids': [3, 4]} {'n': 1}"
-    assert after_changing("own.py", "[1]", "[2]").endswith("{'n': 2}")
+    assert after_changing("own.py", "", "") == "3_4 [3, 4] {'input_ids': [3, 4]} {'text': '3 4', 'n': 1}"
+    assert after_changing("own.py", "[1]", "[2]").endswith("'n': 2}")
+    files = set(tmp_path.rglob("*.arrow"))
+    after_changing("hf_textcorpora/cli/corpora.py", "List the", "Show the")
+    assert set(tmp_path.rglob("*.arrow")) == files != set()
     after_changing("hf_textcorpora/corpora/presets/ptb.py", 'separator = "_"', 'separator = "+"')
     changed = after_changing("hf_textcorpora/steps/tokenize.py", "int32()).to_numpy()", "int32()).to_numpy() * 2")
     assert changed.startswith("3+4 [6, 8] {'input_ids': [6, 8]}")
@@ -159,6 +169,9 @@ def test_a_dataloader_batch_is_a_plain_list_of_rows_to_any_other_collator(tmp_pa
     expected = [data[2], data[1], data[0]]
     for use in (
         list,
+        list.copy,
+        json.dumps,
+        pa.Table.from_pylist,
         len,
         repr,
         copy.deepcopy,
@@ -168,9 +181,22 @@ def test_a_dataloader_batch_is_a_plain_list_of_rows_to_any_other_collator(tmp_pa
     ):
         assert use(data.__getitems__([-1, 1, 0])) == use(expected)
     assert letters().pad(data.remove_columns("label").__getitems__([0, 2]))["input_ids"] == [[1, 2], [3, 28]]
-    edited = data.__getitems__([0])
-    edited[0]["input_ids"] = [9]
-    assert htc.CausalLMCollator(letters())(edited)["input_ids"].tolist() == [[9]]
+    collator = htc.PaddingCollator(letters())
+    for edit in (
+        lambda rows: rows[0].update(input_ids=[9]),
+        lambda rows: rows[0]["input_ids"].reverse(),
+        lambda rows: rows[1]["input_ids"].insert(0, rows[0]["input_ids"].pop()),
+        lambda rows: [row.update(weight=2) for row in rows],
+        lambda rows: rows[1].update(label=7.0),
+        list.reverse,
+        list.pop,
+    ):
+        edited, plain = data.__getitems__([0, 2]), [data[0], data[2]]
+        edit(edited), edit(plain)
+        assert lists(collator(edited)) == lists(collator(plain))
+    assert lists(collator(data.as_columns().shuffle(seed=0).sort("label").__getitems__([2, 1, 0]))) == lists(
+        collator(expected)
+    )
     assert pickle.loads(pickle.dumps(data)).__getitems__([0]) == [data[0]]
     assert data.with_format("torch").__getitems__([0])[0]["input_ids"].shape == (2,)
     data.save_to_disk(tmp_path)
@@ -197,3 +223,64 @@ def test_reordered_rows_still_come_as_columns(change):
     assert list(batch.columns) == ["label", "input_ids"]
     assert batch == [changed[5], changed[0], changed[-1]]
     assert change(data.with_format("torch")).format["type"] == "torch"
+
+
+@pytest.mark.parametrize("step", [htc.Tokenize(letters()), htc.Pad(letters(), 2)], ids=["adds", "rewrites"])
+def test_a_mapped_function_gets_true_lists_from_a_step(step):
+    data = Dataset.from_dict({"text": ["ab"], **({} if step.id_columns else {"input_ids": [[1, 2]]})})
+
+    def copying(batch):
+        ids = step(batch)["input_ids"]
+        assert type(ids) is list and json.dumps(ids) == "[[1, 2]]"
+        return {"labels": ids.copy()}
+
+    assert data.map(copying, batched=True)[0] == data[0] | {"labels": [1, 2]}
+
+
+def test_a_step_sees_what_a_mapped_function_changed_first():
+    def lowered(batch):
+        batch["text"] = [text.lower() for text in batch["text"]]
+        result = htc.TokenizeDialog(letters(), "text", "text")(batch)
+        del result["labels"]
+        return result
+
+    assert Dataset.from_dict({"text": ["A"]}).map(lowered, batched=True)[0] == {
+        "text": "a",
+        "input_ids": [1, 30, 1, 30],
+    }
+
+
+def test_a_killed_run_leaves_only_what_cleanup_removes(write):
+    code = """
+import os, sys, datasets, hf_textcorpora as htc
+rows, seen = datasets.load_dataset("hf_textcorpora", "ptb", data_files=sys.argv[1], split="train"), []
+htc.apply(rows, lambda batch: os._exit(0) if seen else seen.append(1) or batch)
+"""
+    raw = load("ptb", path := write("a.txt", "killed while it is written\n" * 200_000), split="train")
+    folder = Path(raw.cache_files[0]["filename"]).parent
+    before = set(folder.iterdir())
+    python(code, path)
+    assert raw.cleanup_cache_files() == 1
+    assert set(folder.iterdir()) == before
+
+
+def test_a_program_may_end_with_streams_open(write):
+    code = """
+import sys, datasets, hf_textcorpora as htc
+for name, path in zip(("ptb", "arabic", "dialogs", "dialogs"), sys.argv[1:]):
+    stream = datasets.load_dataset("hf_textcorpora", name, data_files=path, streaming=True, split="train")
+    step = htc.Tokenize(htc.load_tokenizer("novels"), stream.column_names[0])
+    for number, rows in enumerate((stream, htc.apply(stream, step))):
+        globals()[f"{path}{number}"] = iterator = iter(rows)
+        next(iterator)
+"""
+    line = "كتب الولد " * 10
+    files = {
+        "a.txt": f"{line}\n",
+        "b.txt": f"{line}\n",
+        "c.tsv": f"{line}\tb\n",
+        "d.jsonl": jsonl({"post": line, "response": "b"}),
+    }
+    paths = [write(name, text * 80_000) for name, text in files.items()]
+    ended = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")

@@ -1,6 +1,7 @@
 """Each step, on literal values."""
 
 from collections import Counter
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -94,11 +95,11 @@ def test_text_that_is_already_ids():
         applied({"text": ["1", "2 cat"]}, htc.Tokenize(None))
 
 
-def test_pairs_take_each_sides_own_specials_and_keep_them_when_cut():
+def test_a_cut_source_keeps_its_end_token_and_a_cut_target_gets_none():
     en, fr = tokenizer("en_word"), tokenizer("arabic")
     step = htc.TokenizePairs(en, target_tokenizer=fr, max_length=4)
     found = applied({"translation": [{"en": "I see you now", "fr": "شؤءذ"}]}, step)
-    assert found == {"input_ids": [en("I see")["input_ids"]], "labels": [[1, 4, 5, 2]]}
+    assert found == {"input_ids": [en("I see")["input_ids"]], "labels": [[1, 4, 5, 6]]}
 
 
 def test_dialog_rows():
@@ -108,7 +109,7 @@ def test_dialog_rows():
 
     assert row("ab", "c") == ([1, 2, 30, 3, 30], [-100, -100, -100, 3, 30])
     assert row("abcdefgh", "xyz", max_length=7) == ([7, 8, 30, 24, 25, 26, 30], [-100, -100, -100, 24, 25, 26, 30])
-    assert row("ab", "cdefghijk", max_length=6)[0] == [2, 30, 3, 4, 5, 30]
+    assert row("ab", "cdefghijk", max_length=6)[0] == [2, 30, 3, 4, 5, 6]
     dialogs = tokenizer("dialogs")
     found = applied({"post": ["hi"], "response": ["yo"]}, htc.TokenizeDialog(dialogs))
     assert dialogs.decode(found["input_ids"][0]) == "hi<sep>yo<eos>"
@@ -166,7 +167,12 @@ def test_best_fit_against_the_plain_version(rows, length):
 
 def test_best_fit_literal():
     found = applied({"input_ids": [[1, 2, 3], [4, 5], [6]]}, htc.Pack(4, "best_fit"))
-    assert found == {"input_ids": [[1, 2, 3, 6], [4, 5]], "position_ids": [[0, 1, 2, 0], [0, 1]]}
+    assert found == {
+        "input_ids": [[1, 2, 3, 6], [4, 5]],
+        "position_ids": [[0, 1, 2, 0], [0, 1]],
+        "seq_lengths": [[3, 1], [2]],
+    }
+    assert applied(found, htc.Pack(6, "best_fit"))["seq_lengths"] == [[3, 2, 1]]
 
 
 def test_pack_takes_padding_out_and_refuses_what_it_cannot_carry():
@@ -202,3 +208,74 @@ def test_fixed_masks_differ_by_row_and_seed_and_ignore_padding():
     assert applied(rows, htc.Mask(arabic, seed=1))["labels"] != labels
     pad = htc.Pad(arabic, 50)
     assert applied(rows, pad, htc.Mask(arabic)) == applied(rows, htc.Mask(arabic), pad)
+
+
+def test_a_truncation_backs_up_to_a_space_by_32_tokens_at_most():
+    step = htc.Tokenize(tokenizer("novels"), max_length=128, overflow="truncate")
+    texts = ["第一章 " + "紅" * 500, "紅" * 96 + " " + "樓" * 500, "紅" * 95 + " " + "樓" * 500]
+    assert list(map(len, applied({"text": texts}, step)["input_ids"])) == [128, 96, 128]
+
+
+def test_no_end_token_is_a_target_unless_its_text_ended():
+    end, rows = 30, {"post": ["a", "a", "a"], "response": ["b", "bcd", "bcdefg"]}
+    for step in (
+        htc.TokenizeDialog(letters(), max_length=5),
+        htc.TokenizePairs(letters(), "post", "response", max_length=3, append_eos=True),
+    ):
+        assert [labels.count(end) for labels in applied(rows, step)["labels"]] == [1, 0, 0]
+    for first in (htc.TokenizeDialog(letters()), htc.TokenizePairs(letters(), "post", "response", append_eos=True)):
+        padded = applied(rows, first, htc.Pad(letters(), 5))["labels"]
+        assert (padded[0].count(end), padded[2].count(end)) == (1, 0)
+    assert parts("ab cd ef", max_length=3, append_eos=True) == ["ab", "cd", "ef<eos>"]
+    assert parts("ab cd ef", max_length=3, append_eos=True, overflow="truncate") == ["ab"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda **settings: htc.Tokenize(letters(), "response", **settings),
+        lambda **settings: htc.TokenizeDialog(letters(), **settings),
+        lambda **settings: htc.TokenizePairs(letters(), "post", "response", **settings),
+    ],
+)
+def test_long_rows_are_dropped_and_counted_or_refused(make, caplog):
+    rows = {"post": ["a", "b", "c"], "response": ["d", "efghijk", "l"], "row": [0, 1, 2]}
+    step, short = make(max_length=5, overflow="drop"), {name: cells[::2] for name, cells in rows.items()}
+    assert applied(rows, step) == applied(short, make())
+    assert caplog.messages == ["dataset: 1 rows dropped for being over max_length=5"]
+    assert Dataset.from_dict(rows).map(step, batched=True)["post"] == ["a", "c"]
+    with pytest.raises(ValueError, match="'response', row 1"):
+        applied(rows, make(max_length=5, overflow="error"))
+
+
+def test_two_steps_never_write_one_column():
+    rows, dialog = {"post": ["a"], "good": ["b"], "bad": ["cd"]}, partial(htc.TokenizeDialog, letters(), "post")
+    for steps in ([dialog("good"), dialog("bad")], [htc.Tokenize(letters(), "good"), htc.Tokenize(letters(), "bad")]):
+        with pytest.raises(ValueError, match='output="chosen_ids"'):
+            applied(rows, *steps)
+    assert applied(rows, dialog("good", output="chosen_ids"), dialog("bad", output="rejected_input_ids")) == {
+        "chosen_ids": [[1, 30, 2, 30]],
+        "chosen_labels": [[-100, -100, 2, 30]],
+        "rejected_input_ids": [[1, 30, 3, 4, 30]],
+        "rejected_labels": [[-100, -100, 3, 4, 30]],
+    }
+    with pytest.raises(ValueError, match="would overwrite the column 'labels'"):
+        applied(rows | {"labels": [1]}, dialog("good"))
+
+
+def test_the_template_can_be_left_out():
+    assert applied({"text": ["شؤ"]}, htc.Tokenize(tokenizer("arabic"), add_special_tokens=False))["input_ids"] == [
+        [4, 5]
+    ]
+
+
+def test_absurd_sizes_are_refused_by_name():
+    text = Dataset.from_dict({"text": ["a b"]})
+    for name, call in {
+        "max_length": lambda: htc.Tokenize(letters(), max_length=10**30),
+        "length": lambda: htc.Pack(10**30),
+        "vocab_size": lambda: htc.train_tokenizer(text, "bpe", vocab_size=10**10),
+        "min_frequency": lambda: htc.train_tokenizer(text, "bpe", min_frequency=10**30),
+    }.items():
+        with pytest.raises(ValueError, match=f"^{name} must be at most"):
+            call()

@@ -1,4 +1,4 @@
-"""Every engine against its oracle, `tokenizer(texts)["input_ids"]`."""
+"""Every engine against its oracle, `tokenizer(texts)["input_ids"]`, and that the ids are the engine's own work."""
 
 import copy
 import json
@@ -17,6 +17,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 from transformers import LlamaTokenizer, PreTrainedTokenizerFast
 
 import hf_textcorpora as htc
+from hf_textcorpora.tokenization.encoder import ENGINES
 from hf_textcorpora.tokenization.engines.byte_level import KNOWN_SPLITS
 
 ENGINE = {
@@ -82,11 +83,32 @@ def split_at(pattern):
     return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), by_byte])
 
 
+# Each fast engine adds this to its ids here, which shows whose work a row is.
+MARK = 1 << 24
+
+
+@pytest.fixture(autouse=True)
+def marked_engines(monkeypatch):
+    for engine in ENGINES[:-1]:
+
+        def encode(self, texts, unmarked=engine.encode):
+            ids, unsure = unmarked(self, texts)
+            return ids.with_values(ids.values + MARK), unsure
+
+        monkeypatch.setattr(engine, "encode", encode)
+
+
+def compare(found, expected):
+    """Returns the share of the rows that a fast engine made."""
+    assert [[token % MARK for token in ids] for ids in found] == expected
+    return sum(max(ids, default=0) >= MARK for ids in found) / len(found)
+
+
 def check(step, oracle, texts):
     if oracle.convert_tokens_to_ids(["a", "_"]) == [0, 3]:
         texts = ["".join(filter(oracle.get_vocab().__contains__, text)) for text in texts]
     sliced = pa.table({"text": ["before", *texts, "after"]}).slice(1, len(texts))
-    assert step(sliced)["input_ids"].to_pylist() == oracle(texts, verbose=False)["input_ids"]
+    return compare(step(sliced)["input_ids"].to_pylist(), oracle(texts, verbose=False)["input_ids"])
 
 
 def check_on_odd_text(oracle, step, examples):
@@ -96,9 +118,9 @@ def check_on_odd_text(oracle, step, examples):
         check(step, oracle, texts)
 
     run()
-    check(
-        step, oracle, [first + middle + last for first in ("", "a", " ") for middle in FRAGMENTS for last in ("", " b")]
-    )
+    texts = [first + middle + last for first in ("", "a", " ") for middle in FRAGMENTS for last in ("", " b")]
+    share = check(step, oracle, texts)
+    assert share == 0 if "engine='tokenizers'" in repr(step) else share > 0.5
 
 
 @pytest.mark.parametrize("name", ENGINE)
@@ -133,7 +155,7 @@ def real_text():
 def test_real_text(name, engines_at_once):
     texts = real_text() if name != "ptb_char" else load("ptb_char", split="test")["text"][:]
     data = htc.apply(Dataset.from_dict({"text": texts}), htc.Tokenize(named(name)))
-    assert data["input_ids"][:] == named(name)(texts, verbose=False)["input_ids"]
+    assert compare(data["input_ids"][:], named(name)(texts, verbose=False)["input_ids"]) > 0.95
 
 
 @pytest.mark.parametrize("name", ["arabic", "word", "dialogs"])
@@ -143,7 +165,7 @@ def test_every_character_up_to_the_emoji(name, engines_at_once):
     # Trained on this very text, so that a wrongly normalized word shows as another id.
     own = partial(htc.train_tokenizer, Dataset.from_dict({"text": texts}), "word", split_punctuation=True)
     oracle = own() if name == "word" else named(name)
-    check(htc.Tokenize(oracle), oracle, texts)
+    assert check(htc.Tokenize(oracle), oracle, texts) > 0.1
 
 
 @pytest.mark.parametrize(
@@ -200,14 +222,14 @@ def test_a_vocabulary_with_gaps_and_shared_ids(splitter, engines_at_once):
     backend = Tokenizer(models.WordLevel({"<unk>": 0, "a": 5, "▁a": 5, "b": 7, "▁b": 7}, "<unk>"))
     backend.pre_tokenizer = splitter
     oracle = PreTrainedTokenizerFast(tokenizer_object=backend)
-    check(htc.Tokenize(oracle), oracle, ["a b c", "b a"])
+    assert check(htc.Tokenize(oracle), oracle, ["a b c", "b a"]) == 1
 
 
 def test_threads_give_the_same_ids(small_blocks, engines_at_once):
     data = load("dialogs", sample=True, split="train")
     for name in ("dialogs", "en_word", BERT):
         ids = htc.apply(Dataset.from_dict({"text": data["post"][:] * 20}), htc.Tokenize(named(name)), num_proc=8)
-        assert ids["input_ids"][:] == named(name)(data["post"][:])["input_ids"] * 20
+        assert compare(ids["input_ids"][:], named(name)(data["post"][:])["input_ids"] * 20) == 1
 
 
 def test_an_earlier_truncating_call_and_pickling_change_nothing():
@@ -224,7 +246,7 @@ def test_using_the_tokenizer_while_a_stream_runs_changes_nothing(small_blocks):
     for row in htc.apply(Dataset.from_dict({"text": texts}).to_iterable_dataset(), htc.Tokenize(used)):
         found.append(row["input_ids"])
         used("a b c", truncation=True, max_length=3)
-    assert found == expected
+    assert compare(found, expected) == 1
 
 
 def test_a_full_piece_cache_starts_again(monkeypatch):

@@ -72,7 +72,7 @@ class ByteLevelEngine(Engine):
         # It encodes up to a megabyte on the calling thread, and gives each caller a word cache of its own.
         layout = self._tokenizer.encode_batch(rows).layout
         ids = Ragged(layout.content.data.view(np.int32), layout.offsets.data)
-        unsure = _rows_with_recent_characters(text)
+        unsure = rows_with_recent_characters(text)
         if self._first_extra is not None:
             unsure = np.union1d(unsure, ids.rows_with(ids.values >= self._first_extra))
         return ids, unsure
@@ -107,7 +107,7 @@ def _found_by_gigatoken(parts: TokenizerParts) -> list[AddedToken]:
     return list(filter(is_found, parts.added))
 
 
-def _rows_with_recent_characters(text: Ragged) -> np.ndarray:
+def rows_with_recent_characters(text: Ragged) -> np.ndarray:
     data = text.values
     if is_ascii(data):
         return NO_ROWS
