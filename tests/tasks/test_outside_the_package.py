@@ -42,7 +42,12 @@ class TellQuestions(Task):
 @pytest.fixture
 def riddles(write):
     load("ptb", sample=True)
-    path = write("riddles.txt", "".join(f"what is {number}{mark}\n" for number in range(64) for mark in "!."))
+    path = write(
+        "riddles.txt",
+        "".join(
+            f"{'what ' * words}{'is ' * more}it{mark}\n" for words in range(5) for more in range(5) for mark in "!."
+        ),
+    )
 
     @register_preset
     class Riddles(Preset):
