@@ -1,9 +1,12 @@
 """What several test modules need."""
 
+import io
 import json
 import subprocess
 import sys
+import tarfile
 import threading
+import zipfile
 from contextlib import contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,6 +19,8 @@ import hf_textcorpora as htc
 
 ROOT = Path(__file__).parent.parent
 NAMES = ["novels", "ptb", "ptb_char", "en_fr", "dialogs", "arabic"]
+# These have a sample and no corpus.
+OWN_NAMES = ["text", "translation"]
 SAMPLE_AND_REAL = [pytest.param(True, id="sample"), pytest.param(False, id="real", marks=pytest.mark.real)]
 GPT2, ROBERTA, T5 = "openai-community/gpt2", "FacebookAI/roberta-base", "google-t5/t5-small"
 BERT = "google-bert/bert-base-uncased"
@@ -38,6 +43,38 @@ def texts(name, files=None, **options):
 def pairs(name, files=None, **options):
     found = rows(name, files, **options)
     return [tuple(row.get("translation", row).values()) for row in found]
+
+
+def by_split(data):
+    return {split: [row["text"] for row in rows] for split, rows in data.items()}
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def tarred(files, compression=""):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode=f"w:{compression}") as archive:
+        for name, content in files.items():
+            entry, data = tarfile.TarInfo(name), content if isinstance(content, bytes) else content.encode()
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    import xlsxwriter
+
+    settings = {"in_memory": True, "strings_to_formulas": False, "default_date_format": "yyyy-mm-dd"}
+    with xlsxwriter.Workbook(buffer := io.BytesIO(), settings) as book:
+        for name, cells in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(cells):
+                sheet.write_row(number, 0, row)
+    return buffer.getvalue()
 
 
 def jsonl(*records):

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import shlex
 import sys
 
 import typer
@@ -9,6 +10,7 @@ import typer
 from hf_textcorpora.cli import corpora, publishing, training
 from hf_textcorpora.cli.loading_options import OPTIONS
 from hf_textcorpora.core.strings import printable
+from hf_textcorpora.corpora.errors import PathAsName
 
 app = typer.Typer(
     help="From text files to correct training batches.",
@@ -28,10 +30,22 @@ def main() -> None:
     gc.freeze()
     try:
         app()
+    except PathAsName as error:
+        sys.exit(
+            printable(f"Error: {error.path} is a path, and the name of a config belongs there. Type: {_mended(error)}")
+        )
     except (ValueError, OSError, ImportError) as error:
         sys.exit(f"Error: {printable(' '.join(str(error).splitlines()))}{_flags_named(str(error))}")
     finally:
         gc.freeze()
+
+
+def _mended(error: PathAsName) -> str:
+    """The command as it was typed, with the likeliest config and with the path as an option."""
+    words = sys.argv[1:]
+    place = words.index(error.path)
+    words[place : place + 1] = [error.config, f"--{error.argument.replace('_', '-')}", error.path]
+    return shlex.join(["hf-textcorpora", *words])
 
 
 def _flags_named(message: str) -> str:

@@ -17,9 +17,10 @@ SHOWN_CHARACTERS = 200
 
 @app.command("list")
 def list_corpora() -> None:
-    """List the corpora."""
+    """List the configs, and the files that each reads."""
     for name, preset in PRESETS.items():
-        print(f"{name:9} {preset.description}\n{'':9} Licence: {preset.licence}")
+        licence = f" Licence: {preset.licence}" if preset.licence else ""
+        print(f"{name:11} {preset.description}{licence}\n{'':11} Reads {preset.shape_class.reads}.")
 
 
 @app.command()
@@ -44,7 +45,7 @@ def mirror(
 ) -> None:
     """Fetch and check the sources, for machines with no network."""
     pinned = []
-    for kind in map(preset_named, names or PRESETS):
+    for kind in map(preset_named, names or [name for name, kind in PRESETS.items() if kind.citation]):
         options: Any = {"shards": shards} if shards is not None and "shards" in kind.option_names() else {}
         pinned += [source for split in kind(options).sources().values() for source in split]
     for line in sources.mirror(pinned, folder):

@@ -25,7 +25,13 @@ OPTIONS = {
     "encoding": _option(str | None, "Of your files, if not UTF-8."),
     "columns": _option(list[str] | None, "OURS=YOURS, as in post=question. A number is a place from 0."),
     "on_error": _option(str | None, "'skip' skips and counts broken records."),
-    "languages": _option(str | None, "en_fr: another pair, as in en,de."),
+    "format": _option(str | None, "text, csv, tsv, json, jsonl, parquet, xlsx or tmx, whatever the suffix says."),
+    "field": _option(
+        list[str] | None, "The JSON key or the sheet with the records, or SPLIT=FIELD. Repeat it for more."
+    ),
+    "sample_by": _option(str | None, "text: a row is a document, a paragraph or a line."),
+    "other_columns": _option(str | None, "text: keep, scan or drop a table's other columns."),
+    "languages": _option(str | None, "translation: the source and the target, as in de,en."),
     "books": _option(list[str] | None, "novels: only these books."),
     "train_ratio": _option(float | None, "novels: train's share of each stripe."),
     "train_samples": _option(int | None, "novels: the number of stripes."),
@@ -57,12 +63,13 @@ def _as_keywords(options: dict[str, Any]) -> dict[str, Any]:
     if "columns" in options:
         pairs = [entry.partition("=")[::2] for entry in options["columns"]]
         options["columns"] = {ours: int(theirs) if theirs.isdecimal() else theirs for ours, theirs in pairs}
-    if any(map(_split_of, options.get("data_files", ()))):
-        by_split: dict[str, list[str]] = {}
-        for entry in options["data_files"]:
-            split = _split_of(entry)
-            by_split.setdefault(split or "train", []).append(entry.partition("=")[2] if split else entry)
-        options["data_files"] = by_split
+    for name in ("data_files", "field"):
+        if any(map(_split_of, options.get(name, ()))):
+            by_split: dict[str, list[str]] = {}
+            for entry in options[name]:
+                split = _split_of(entry)
+                by_split.setdefault(split or "train", []).append(entry.partition("=")[2] if split else entry)
+            options[name] = by_split
     return options
 
 

@@ -55,10 +55,6 @@ def leave_unpatched(module_name: str) -> None:
     sys.modules[module_name]._patched_for_streaming = True  # type: ignore[attr-defined]
 
 
-def downloads_folder(builder: DatasetBuilder) -> str:
-    return str(builder._cache_downloaded_dir)
-
-
 def output_folder(builder: DatasetBuilder) -> tuple[Any, str]:
     """The file system and the folder that a builder is writing its rows to, or has written them to."""
     return builder._fs, str(builder._output_dir)

@@ -14,7 +14,7 @@ def utf8_bytes(texts: pa.Array | pa.ChunkedArray) -> Ragged:
     return Ragged.from_cells(one_chunk(texts), np.uint8)
 
 
-def strings_at(data: np.ndarray | bytes, offsets: np.ndarray) -> pa.Array:
+def strings_at(data: np.ndarray | bytes | bytearray, offsets: np.ndarray) -> pa.Array:
     """The strings between consecutive byte offsets, as a view of `data`."""
     buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)

@@ -2,12 +2,14 @@
 
 import inspect
 import json
+import os
 import uuid
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
+import datasets.config
 import pyarrow as pa
 from datasets import ArrowBasedBuilder, BuilderConfig, DatasetInfo, DownloadConfig, DownloadMode, SplitGenerator
 from datasets.builder import Key
@@ -15,12 +17,13 @@ from datasets.fingerprint import Hasher
 from datasets.utils.py_utils import classproperty
 
 from hf_textcorpora.core.counts import Counts
-from hf_textcorpora.core.datasets_internals import downloads_folder, leave_unpatched, output_folder, rekey_cache
+from hf_textcorpora.core.datasets_internals import leave_unpatched, output_folder, rekey_cache
+from hf_textcorpora.core.hashing import file_hash
 from hf_textcorpora.core.installation import code_version
 from hf_textcorpora.core.tables import BATCH_BYTES, rebatch
 from hf_textcorpora.core.threads import in_background
-from hf_textcorpora.corpora.errors import CorpusError, WiderLabels
-from hf_textcorpora.corpora.own_files import OwnFiles, downloaded, find_files
+from hf_textcorpora.corpora.errors import CorpusError, WiderColumns
+from hf_textcorpora.corpora.own_files import OwnFiles, find_files, on_disk
 from hf_textcorpora.corpora.presets import PRESETS, preset_named
 from hf_textcorpora.corpora.shapes.shape import Files
 
@@ -39,33 +42,58 @@ class TextCorpora(ArrowBasedBuilder):
         """Looked up each time, since a preset may be registered after the first load."""
         return {name: BuilderConfig(name, description=kind.description) for name, kind in PRESETS.items()}
 
-    def __init__(self, config_name: str | None = None, data_files: Any = None, data_dir: Any = None, **kwargs: Any):
+    def __init__(
+        self,
+        config_name: str | None = None,
+        data_files: Any = None,
+        data_dir: Any = None,
+        download_config: DownloadConfig | None = None,
+        **kwargs: Any,
+    ) -> None:
         kind = preset_named(config_name)
         given = {name: kwargs.pop(name) for name in list(kwargs) if name not in BUILDER_ARGUMENTS}
         self.preset = kind(given)
         self.own: OwnFiles | None = None
         self.eager = self.fetch_again = False
-        self.access = DownloadConfig(token=kwargs.get("token"), storage_options=kwargs.get("storage_options") or {})
+        self.access = _with_downloads_folder(download_config or DownloadConfig(), kwargs.get("cache_dir"))
+        self.given_features = kwargs.get("features")
         if data_files is None and data_dir is None:
             # These describe the user's files, and could only garble ours.
-            self.preset = kind(given | {"encoding": None, "columns": None})
+            self.preset = kind(given | dict.fromkeys(["encoding", "columns", "format", "field"]))
         elif self.preset.options.sample:
             raise ValueError("Pass either sample=True or your own files, not both.")
         else:
-            self.own = find_files(data_files, data_dir, self.access, self.preset.shape.languages)
+            self.own = find_files(data_files, data_dir, self.preset.shape, self.access)
+            self.own.left_out.report("train", kind.name)
         settings = Hasher.hash((asdict(self.preset.options), kwargs.get("features"), self.own is None, kind.version))
         kwargs.update(config_id=f"{kind.name}-{settings}", hash=self._built_in_key if self.own is None else "unread")
         super().__init__(config_name=config_name, **kwargs)
 
     def _info(self) -> DatasetInfo:
         preset = self.preset
-        features = preset.features(self.own.splits if self.own else None)
+        # Remote files are not looked at until it is known whether they are to be fetched or streamed.
+        features = preset.features({} if self._has_remote_files else self.own.splits if self.own else None)
         if self.own is not None:
             return DatasetInfo(description=f"Your files, read as {preset.name}.", features=features)
         if preset.options.sample:
             description = f"A small sample in the format of {preset.name}, written for hf_textcorpora."
             return DatasetInfo(description=description, features=features, license="Apache-2.0")
         return DatasetInfo(preset.description, preset.citation, preset.homepage, preset.licence, features)
+
+    @property
+    def _has_remote_files(self) -> bool:
+        return self.own is not None and any(
+            file.download_config for files in self.own.splits.values() for file in files
+        )
+
+    def _look_at_files(self) -> None:
+        if self.own is not None:
+            self.info.features = self.given_features or self.preset.features(self.own.splits)
+
+    def as_streaming_dataset(self, *args: Any, **kwargs: Any) -> Any:
+        if self._has_remote_files:
+            self._look_at_files()
+        return super().as_streaming_dataset(*args, **kwargs)
 
     @cached_property
     def _built_in_key(self) -> str:
@@ -79,13 +107,15 @@ class TextCorpora(ArrowBasedBuilder):
         self.fetch_again = kwargs.get("download_mode") == DownloadMode.FORCE_REDOWNLOAD
         if self.own is not None:
             # Only now is it known that this is no stream, which must not read its files in advance.
-            self.own = downloaded(self.own, replace(self.access, cache_dir=downloads_folder(self)))
+            was_remote, self.own = self._has_remote_files, on_disk(self.own, self.access)
+            if was_remote:
+                self._look_at_files()
             rekey_cache(self, Hasher.hash((_content_key(self.own.splits), self.own.named)))
         try:
             super().download_and_prepare(*args, **kwargs)
-        except WiderLabels as wider:
-            self.preset.shape.seen_label_type = wider.label_type
-            self.info.features = self._info().features
+        except WiderColumns as needed:
+            self.preset.shape.widen(needed)
+            self._look_at_files()
             self.download_and_prepare(*args, **kwargs)
         else:
             self._report_stored_counts()
@@ -113,7 +143,7 @@ class TextCorpora(ArrowBasedBuilder):
 
     def _fetch(self) -> Files:
         return {
-            split: [source.fetch(downloads_folder(self), again=self.fetch_again) for source in sources]
+            split: [source.fetch(str(self.access.cache_dir), again=self.fetch_again) for source in sources]
             for split, sources in self.preset.sources().items()
         }
 
@@ -122,7 +152,8 @@ class TextCorpora(ArrowBasedBuilder):
         tables = rebatch((table for shard in shards for table in self.preset.read(shard, counts)), 4 * BATCH_BYTES)
         # Reading goes on while `datasets` writes. A stream reads no more than it is asked for.
         for number, table in enumerate(in_background(tables, 1) if self.eager else tables):
-            yield Key(0, number), table
+            # Small files would each make a record batch of their own, which slows every later read.
+            yield Key(0, number), table.combine_chunks() if table.column(0).num_chunks > 8 else table
         subject = f"{self.preset.name}, {split}" + (f", {shards[0].file}" if len(shards) == 1 else "")
         if not self.eager:
             counts.report(split, subject)
@@ -140,7 +171,25 @@ class TextCorpora(ArrowBasedBuilder):
             )
 
 
+def _with_downloads_folder(config: DownloadConfig, cache_dir: Any) -> DownloadConfig:
+    """The folder that `datasets` would use. It is needed before the builder has worked that out."""
+    usual = (
+        os.path.join(os.path.expanduser(cache_dir), datasets.config.DOWNLOADED_DATASETS_DIR)
+        if cache_dir
+        else datasets.config.DOWNLOADED_DATASETS_PATH
+    )
+    return replace(config, cache_dir=str(config.cache_dir or usual))
+
+
 def _content_key(files: Files) -> str:
-    """Names count too, since they tell a file's format and a book's title."""
-    lines = [f"{split} {file.basename} {file.content_hash()}" for split, members in files.items() for file in members]
-    return str(Hasher.hash("\n".join([code_version(), *lines])))
+    """Of the bytes as stored, so that nothing is unpacked to find a cached result.
+
+    Names count too, since they tell a file's format, its partner and a book's title.
+    """
+    hash_of = cache(file_hash)
+    lines = [
+        f"{split} {file.member or file.basename} {file.named} {hash_of(file.location)}"
+        for split, members in files.items()
+        for file in members
+    ]
+    return str(Hasher.hash_bytes("\n".join([code_version(), *lines]).encode(errors="backslashreplace")))

@@ -14,12 +14,27 @@ class SourceError(CorpusError):
     """A built-in source that cannot be fetched, or is not the pinned file."""
 
 
-class WiderLabels(CorpusError):
-    """Later records need a wider label type than the first ones showed. An eager load starts again with it."""
+class NotText(CorpusError):
+    """A file, or a line of it, is not in the encoding."""
 
-    def __init__(self, message: str, label_type: str) -> None:
+
+class WiderColumns(CorpusError):
+    """Later records need a column or a type that the first ones did not show. An eager load starts again with it."""
+
+    def __init__(self, message: str, label_type: str | None = None) -> None:
         super().__init__(message, label_type)
         self.label_type = label_type
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class PathAsName(ValueError):
+    """A path was given where the name of a config belongs."""
+
+    def __init__(self, path: str, config: str, argument: str) -> None:
+        super().__init__(
+            f"{path!r} is a path, and the name of a config belongs here. "
+            f"Pass {config!r} or another config, with {argument}={path!r}."
+        )
+        self.path, self.config, self.argument = path, config, argument

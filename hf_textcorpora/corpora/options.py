@@ -1,10 +1,13 @@
 """The keyword arguments of `load_dataset` that every config takes."""
 
 import codecs
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from dataclasses import field as dataclass_field
 
 from hf_textcorpora.core.arguments import check_choice
+
+FORMAT_NAMES = ("text", "csv", "tsv", "json", "jsonl", "parquet", "xlsx", "tmx")
 
 
 @dataclass(frozen=True)
@@ -12,10 +15,20 @@ class Options:
     sample: bool = False
     encoding: str = "utf-8"
     on_error: str = "raise"
-    columns: Mapping[str, str | int] = field(default_factory=dict)
+    columns: Mapping[str, str | int] = dataclass_field(default_factory=dict)
+    format: str | None = None
+    # The key or the sheet that holds the records. Several are all read, and a mapping gives each split its own.
+    field: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None
 
     def __post_init__(self) -> None:
         check_choice("on_error", self.on_error, ("raise", "skip"))
+        check_choice("format", self.format, (None, *FORMAT_NAMES))
+        # JSON Lines is told from JSON by its content.
+        object.__setattr__(self, "format", "json" if self.format == "jsonl" else self.format)
+        if self.field is not None and not (isinstance(self.field, str | list | tuple | Mapping) and self.field):
+            raise ValueError(
+                f'field names a key or a sheet, such as "data", or is "." for the top; got {self.field!r}.'
+            )
         if not isinstance(self.columns, Mapping):
             raise ValueError(f"columns maps our names to yours, like {{'post': 'question'}}; got {self.columns!r}.")
         try:

@@ -1,76 +1,86 @@
 """From `data_files` and `data_dir` to the files of each split."""
 
+import glob
 import os
 import re
-import zipfile
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
-from datasets import DownloadConfig, DownloadManager
+from datasets import DownloadConfig
 from datasets.data_files import resolve_pattern
 from datasets.utils.file_utils import is_remote_url
 
-from hf_textcorpora.core.counts import logger
+from hf_textcorpora.core.arguments import as_names
+from hf_textcorpora.core.counts import Counts, logger
 from hf_textcorpora.core.strings import printable
+from hf_textcorpora.corpora.archives import is_archive, members_of
 from hf_textcorpora.corpora.errors import CorpusError
-from hf_textcorpora.corpora.files import FORMATS, InputFile
+from hf_textcorpora.corpora.files import InputFile
+from hf_textcorpora.corpora.remote import fetch_anew, with_retries, without_secrets
+from hf_textcorpora.corpora.shapes.shape import Files, Shape
+from hf_textcorpora.corpora.splits import SPLIT_WORDS, Found, has_data_suffix, named_splits
 
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("valid", "validation", "val", "dev", "eval"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-TEXT_SUFFIXES = {"", ".txt", ".text", ".md", ".tokens", ".raw", ".zip", *FORMATS}
 # What operating systems and editors leave in a folder.
-LITTER = re.compile(r"^(\.|__|~\$|thumbs\.db$|desktop\.ini$)|~$", re.IGNORECASE)
-ABOUT_THE_DATA = re.compile(r"_?(readme|licen[cs]e|copying|_about|dataset_infos?)(\.|$)", re.IGNORECASE)
+LITTER = re.compile(r"^(\.|~\$|(__MACOSX|__pycache__|thumbs\.db|desktop\.ini|_SUCCESS)$)|~$", re.IGNORECASE)
+ABOUT_THE_DATA = re.compile(r"_?(readme|licen[cs]e|copying|_about|dataset_(infos?|dict))(\.|$)", re.IGNORECASE)
+NAMES_LOGGED = 4
 
 
 @dataclass(frozen=True)
 class OwnFiles:
-    splits: dict[str, list[InputFile]]
+    splits: Files
     # False where the files fell into `train` because nothing said otherwise.
     named: bool
+    left_out: Counts
 
 
-def find_files(data_files: Any, data_dir: Any, config: DownloadConfig, languages: Collection[str] = ()) -> OwnFiles:
-    """`languages` are the suffixes of parallel files, as in `train.en`."""
-    finder = _Finder(config, languages)
-    base = _location(data_dir, os.getcwd()) if data_dir is not None else os.getcwd()
-    # Read as a plain path, a folder's test files would be trained on.
-    if isinstance(data_files, str | os.PathLike) and os.path.isdir(folder := _location(data_files, base)):
-        base, data_files = folder, None
+def check_split_name(split: object) -> None:
+    if not re.fullmatch(r"\w+(\.\w+)*", str(split)):
+        raise ValueError(f"The split name {split!r} may hold only letters, digits and '_'.")
+
+
+def find_files(data_files: Any, data_dir: Any, shape: Shape, config: DownloadConfig) -> OwnFiles:
+    """A dict decides the splits, and a file that is named is train. In a folder, an archive or a glob, names decide."""
+    finder, fields = _Finder(shape, config), shape.options.field
+    base = os.getcwd() if data_dir is None else _location(data_dir, os.getcwd())
     if isinstance(data_files, Mapping):
-        for split in data_files:
-            if not re.fullmatch(r"\w+(\.\w+)*", str(split)):
-                raise ValueError(f"The split name {split!r} in data_files may hold only letters, digits and '_'.")
-        return OwnFiles({str(split): finder.matching(names, base) for split, names in data_files.items()}, named=True)
-    if data_files is not None:
-        return OwnFiles({"train": finder.matching(data_files, base)}, named=False)
-    splits: dict[str, list[InputFile]] = {"train": [], "validation": [], "test": []}
-    for file in finder.in_folder(base):
-        inner = "/".join(filter(None, [file.name.removeprefix(base).replace(os.sep, "/"), file.member]))
-        folders = PurePosixPath(inner).parent.parts[::-1]
-        found = (_split_named(name, languages) for name in (file.basename, *folders))
-        splits[next(filter(None, found), "train")].append(file)
-    splits = {split: files for split, files in splits.items() if files}
-    return OwnFiles(splits, named=list(splits) != ["train"])
+        splits = {str(split): [file for file, _ in finder.matching(names, base)] for split, names in data_files.items()}
+    else:
+        found = finder.in_folder(base) if data_files is None else finder.matching(data_files, base)
+        splits = finder.by_names(found)
+    if isinstance(fields, Mapping):
+        if list(splits) != ["train"]:
+            raise ValueError("field= gives the splits here, so the files must not name any. Pass them as a list.")
+        splits = {str(split): _with_fields(splits["train"], names) for split, names in fields.items()}
+    elif fields is not None:
+        splits = {split: _with_fields(files, fields) for split, files in splits.items()}
+    for split in splits:
+        check_split_name(split)
+    return OwnFiles(splits, isinstance(data_files, Mapping) or list(splits) != ["train"], finder.left_out)
 
 
-def downloaded(own: OwnFiles, config: DownloadConfig) -> OwnFiles:
-    """The same files on the local disk. Remote ones are fetched anew, since only their content says if they changed."""
-    manager = DownloadManager(download_config=replace(config, force_download=True, use_etag=False))
-    remote = {file.location for files in own.splits.values() for file in files if is_remote_url(file.location)}
-    local = {}
-    for url in sorted(remote):
-        try:
-            local[url] = str(manager.download(url))
-        except Exception as error:  # Each file system has errors of its own.
-            raise CorpusError(f"{printable(url)} cannot be fetched: {error}") from error
+def _with_fields(files: list[InputFile], fields: str | Iterable[str]) -> list[InputFile]:
+    """A file of a kind that has fields is read once for each."""
+    return [
+        replace(file, declared_field=name)
+        for file in files
+        for name in (as_names(fields) if file.format in ("json", "xlsx") else as_names(fields)[:1])
+    ]
+
+
+def on_disk(own: OwnFiles, config: DownloadConfig) -> OwnFiles:
+    """The same files on the local disk, where they must now stay as they are."""
+    urls = {file.location for files in own.splits.values() for file in files if file.download_config}
+    copies = {url: fetch_anew(url, config) for url in sorted(urls)}
     splits = {
-        split: [replace(file, location=local.get(file.location, file.location)) for file in files]
+        split: [
+            (
+                replace(file, location=copies[file.location], download_config=None) if file.download_config else file
+            ).stamped()
+            for file in files
+        ]
         for split, files in own.splits.items()
     }
     return replace(own, splits=splits)
@@ -83,93 +93,154 @@ def _location(name: Any, base: str) -> str:
     return f"{base.rstrip('/')}/{name}" if is_remote_url(base) else os.path.normpath(os.path.join(base, name))
 
 
-def _split_named(name: str, languages: Collection[str]) -> str | None:
-    """`ptb.valid.txt` and `test_001.txt` name a split; `the-great-train-robbery.txt` does not."""
-    for part in name.lower().split("."):
-        words = [word for word in re.findall("[a-z]+", part) if word != "of" and word not in languages]
-        for word in words[:1] + words[-1:]:
-            if word in SPLIT_WORDS:
-                return SPLIT_WORDS[word]
-    return None
-
-
-def _natural_order(path: str) -> list[Any]:
+def _natural_order(found: Found) -> list[Any]:
     """`chunk2` before `chunk10`."""
-    return [(int(part), part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", path))]
+    parts = re.split(r"([0-9]+)", found.file.member or found.file.name)
+    return [(int(part), part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 @dataclass
 class _Finder:
+    shape: Shape
     config: DownloadConfig
-    languages: Collection[str]
+    left_out: Counts = field(default_factory=Counts)
 
-    def matching(self, names: Any, base: str) -> list[InputFile]:
-        files: list[InputFile] = []
+    def matching(self, names: Any, base: str) -> list[Found]:
+        found: list[Found] = []
         for name in [names] if isinstance(names, str | os.PathLike) else names:
             location = _location(name, base)
             if os.path.isdir(location):
-                files += self.in_folder(location)
+                found += self.in_folder(location)
+            # A file that exists is meant as it is, even with brackets in its name.
+            elif os.path.isfile(location) or (is_remote_url(location) and "*" not in location.partition("?")[0]):
+                found += self._unpacked(Found(self._file(location, named=True)))
             else:
-                # A file that exists is meant as it is, even with brackets in its name.
-                paths = [location] if os.path.isfile(location) else self._glob(location)
-                files += (member for path in paths for member in self._unpacked(self._file(path)))
-        if not files:
-            raise FileNotFoundError(f"data_files={names!r} names no data file.")
-        return files
+                found += self._data_among(self._glob(location), any_suffix=True)
+        if not found:
+            raise FileNotFoundError(f"data_files={without_secrets(repr(names))} names no data file.")
+        return found
 
-    def in_folder(self, folder: str) -> list[InputFile]:
+    def in_folder(self, folder: str) -> list[Found]:
         if is_remote_url(folder):
-            paths = self._glob(f"{folder.rstrip('/')}/**")
+            found = self._glob(f"{folder.rstrip('/')}/**")
         elif os.path.isdir(folder):
-            paths = sorted(_walk(folder), key=_natural_order)
+            found = list(self._walk(folder, (), {os.path.realpath(folder)}))
         else:
             raise FileNotFoundError(f"{folder} is not a folder. Pass a single file as data_files.")
-        files = [member for file in self._data_among(list(map(self._file, paths))) for member in self._unpacked(file)]
-        if not files:
-            raise FileNotFoundError(f"{folder} holds no data file. Name files of other kinds in data_files.")
-        return files
+        if not (found := self._data_among(found)):
+            raise FileNotFoundError(
+                f"{without_secrets(folder)} holds no data file. Name other kinds in data_files, or pass format=."
+            )
+        return found
 
-    def _file(self, path: str) -> InputFile:
-        return InputFile(path, path, download_config=self.config if is_remote_url(path) else None)
+    def by_names(self, found: list[Found]) -> Files:
+        named = named_splits(found, self.shape.file_role, self.shape.languages)
+        if self.shape.file_role == "document":
+            if "train" not in named:
+                if suspects := [entry.file for entry, split in zip(found, named, strict=True) if split]:
+                    logger.warning(
+                        "No name at the top says train, so all is train, %s too. A dict in data_files sets splits.",
+                        suspects[0],
+                    )
+                return {"train": [file for file, _ in found]}
+            # Beside named splits, a README describes them.
+            is_data = [bool(split) or not _is_about(entry.file) for entry, split in zip(found, named, strict=True)]
+            found, named = list(compress(found, is_data)), list(compress(named, is_data))
+        splits: Files = {split: [] for split in SPLIT_WORDS}
+        for (file, _), split in zip(found, named, strict=True):
+            splits[split or "train"].append(file)
+        splits = {split: files for split, files in splits.items() if files}
+        if any(named):
+            shown = {entry.file: "/".join([*entry.folders, entry.file.basename]) for entry in found}
+            where = (f"{split}: {_some([shown[file] for file in files])}" for split, files in splits.items())
+            logger.warning("Names decided the splits. %s. A dict in data_files overrules them.", "; ".join(where))
+        return splits
 
-    def _glob(self, pattern: str) -> list[str]:
-        paths = resolve_pattern(pattern, base_path="", download_config=self.config)
-        if paths == [pattern]:
-            return paths
-        return sorted((path for path in paths if not LITTER.search(os.path.basename(path))), key=_natural_order)
+    def _file(self, path: str, *, named: bool = False) -> InputFile:
+        config = with_retries(self.config) if is_remote_url(path) else None
+        return InputFile(path, path, named=named, declared_format=self.shape.options.format, download_config=config)
 
-    def _unpacked(self, file: InputFile) -> list[InputFile]:
-        if file.suffix != ".zip":
-            return [file]
-        with file.open() as stream, zipfile.ZipFile(stream) as archive:
-            names = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
-        names = [name for name in names if not any(map(LITTER.search, name.split("/")))]
-        members = self._data_among([replace(file, member=name) for name in sorted(names, key=_natural_order)])
-        if not members:
-            raise CorpusError(f"{file} holds no data file.")
+    def _walk(self, folder: str, folders: tuple[str, ...], above: set[str]) -> Iterator[Found]:
+        with os.scandir(folder) as scanned:
+            entries = [entry for entry in scanned if not LITTER.search(entry.name)]
+        for entry in entries:
+            if entry.is_file():
+                yield Found(self._file(entry.path), folders)
+            elif not entry.is_dir():
+                self.left_out.add("links that lead to no file left out")
+            elif (real := os.path.realpath(entry.path)) not in above:
+                yield from self._walk(entry.path, (*folders, entry.name), above | {real})
+
+    def _glob(self, pattern: str) -> list[Found]:
+        """Only the folders below the pattern's fixed start count as names."""
+        if is_remote_url(pattern):
+            root = pattern.partition("*")[0].rpartition("/")[0]
+            try:
+                paths = resolve_pattern(pattern, base_path="", download_config=with_retries(self.config))
+            except OSError as error:
+                raise FileNotFoundError(without_secrets(error)) from None
+        else:
+            # A folder that exists is meant as it is too.
+            root = os.path.dirname(pattern)
+            while not os.path.isdir(root):
+                root = os.path.dirname(root)
+            matches = glob.glob(os.path.relpath(pattern, root), root_dir=root, recursive=True)
+            if not (paths := [path for match in matches if os.path.isfile(path := os.path.join(root, match))]):
+                raise FileNotFoundError(f"No file matches {printable(pattern)}.")
+        below = {path: path.removeprefix(root).replace(os.sep, "/").strip("/").split("/") for path in paths}
+        return [
+            Found(self._file(path), tuple(parts[:-1]))
+            for path, parts in below.items()
+            if not any(map(LITTER.search, parts))
+        ]
+
+    def _unpacked(self, found: Found) -> list[Found]:
+        archive = found.file
+        if not is_archive(archive):
+            return [found]
+        if archive.download_config is not None:
+            archive = replace(archive, location=fetch_anew(archive.location, self.config), download_config=None)
+        # An archive that was found counts as a folder.
+        above = () if archive.named else (*found.folders, archive.stem)
+        members = []
+        for member in members_of(archive, str(self.config.cache_dir)):
+            parts = [part for part in str(member.member).replace("\\", "/").split("/") if part not in ("", ".")]
+            if not any(map(LITTER.search, parts)):
+                members.append(Found(member, (*above, *parts[:-1])))
+        if not (members := self._data_among(members)) and archive.named:
+            raise CorpusError(f"{archive} holds no data file.")
         return members
 
-    def _data_among(self, files: list[InputFile]) -> list[InputFile]:
-        data, others = [], []
-        for file in files:
-            ending = file.suffix[1:]
-            if ABOUT_THE_DATA.match(file.basename):
-                continue
-            known = file.suffix in TEXT_SUFFIXES or ending.isdigit() or ending in (*SPLIT_WORDS, *self.languages)
-            if known and file.stem.lower() != "vocab":
-                data.append(file)
-            else:
-                others.append(printable(file.basename))
-        if others:
-            logger.warning(
-                "Left out %d files that do not look like text, such as %s. data_files reads any.",
-                len(others),
-                others[0],
-            )
-        return data
+    def _data_among(self, found: list[Found], *, any_suffix: bool = False) -> list[Found]:
+        """In order, with archives opened. What only describes the data is left out, unless it is a document too."""
+        found = sorted(found, key=_natural_order)
+        documents = self.shape.file_role == "document"
+        if not documents or not any(
+            file.format == "text" and not is_archive(file) and not _is_about(file) for file, _ in found
+        ):
+            found = [entry for entry in found if not _is_about(entry.file)] or (found if documents else [])
+        if not documents:
+            found = [
+                entry
+                for entry in found
+                if not any(name.startswith("__") for name in (*entry.folders, entry.file.basename))
+            ]
+        if not (documents or any_suffix or self.shape.options.format):
+            is_data = [
+                has_data_suffix(file, self.shape.languages) and file.stem.lower() != "vocab" for file, _ in found
+            ]
+            if others := [entry.file.basename for entry, wanted in zip(found, is_data, strict=True) if not wanted]:
+                self.left_out.add(
+                    f"files of unknown kinds left out ({_some(others)}), which data_files would read", len(others)
+                )
+            found = list(compress(found, is_data))
+        return [member for entry in found for member in self._unpacked(entry)]
 
 
-def _walk(folder: str) -> Iterator[str]:
-    for entry in Path(folder).iterdir():
-        if not LITTER.search(entry.name):
-            yield from _walk(str(entry)) if entry.is_dir() else [str(entry)]
+def _is_about(file: InputFile) -> bool:
+    return bool(ABOUT_THE_DATA.match(file.basename))
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_LOGGED:,} more" if len(names) > NAMES_LOGGED else ""
+    return printable(", ".join(names[:NAMES_LOGGED])) + more

@@ -19,7 +19,11 @@ def register() -> None:
     def resolve_ours_too(path: str, *args: Any, **kwargs: Any) -> datasets.load.DatasetModule:
         if path != NAME:
             return resolve(path, *args, **kwargs)
-        builder_kwargs = {"dataset_name": NAME, "base_path": os.getcwd()}
+        builder_kwargs = {
+            "dataset_name": NAME,
+            "base_path": os.getcwd(),
+            "download_config": kwargs.get("download_config"),
+        }
         return datasets.load.DatasetModule("hf_textcorpora.corpora.builder", "", builder_kwargs)
 
     resolve_ours_too.answers = NAME  # type: ignore[attr-defined]

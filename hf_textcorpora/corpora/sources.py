@@ -14,10 +14,10 @@ from filelock import FileLock
 
 from hf_textcorpora.corpora.errors import SourceError
 from hf_textcorpora.corpora.files import InputFile
+from hf_textcorpora.corpora.remote import with_retries, without_secrets
 
 MIRROR_VARIABLE = "HF_TEXTCORPORA_MIRROR"
 GITHUB = "https://raw.githubusercontent.com"
-CONNECT_SECONDS, READ_SECONDS = 5, 60
 
 
 @dataclass(frozen=True)
@@ -52,19 +52,12 @@ class Source:
     def _download(self, url: str, folder: Path, again: bool) -> str:
         import aiohttp
 
-        timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=READ_SECONDS)
-        config = DownloadConfig(
-            cache_dir=str(folder),
-            force_download=again,
-            use_etag=False,
-            download_desc=self.path,
-            storage_options={scheme: {"client_kwargs": {"timeout": timeout}} for scheme in ("http", "https")},
-        )
+        config = DownloadConfig(cache_dir=str(folder), force_download=again, use_etag=False, download_desc=self.path)
         try:
-            return str(DownloadManager(download_config=config).download(url))
+            return str(DownloadManager(download_config=with_retries(config)).download(url))
         except (OSError, aiohttp.ClientError) as error:
             cause = error.__cause__ or error
-            raise self._unreachable(url, f"{type(cause).__name__}: {cause}") from error
+            raise self._unreachable(url, f"{type(cause).__name__}: {cause}") from None
 
     def check(self, path: str, origin: str) -> None:
         size = os.path.getsize(path)
@@ -77,15 +70,16 @@ class Source:
 
     def _wrong(self, origin: str, difference: str) -> SourceError:
         return SourceError(
-            f"{origin} is not the pinned {self.path}: {difference}. Try again, or set {MIRROR_VARIABLE} to a good "
-            "copy. To load a changed file on purpose, pass it as data_files."
+            f"{without_secrets(origin)} is not the pinned {self.path}: {difference}. Try again, or set "
+            f"{MIRROR_VARIABLE} to a good copy. To load a changed file on purpose, pass it as data_files."
         )
 
     def _unreachable(self, location: str, cause: str) -> SourceError:
         pinned = "" if location == self.url else f" Its pinned source is {self.url}."
         return SourceError(
-            f"Could not fetch {location} ({cause}).{pinned} Set {MIRROR_VARIABLE} to a folder or base URL that "
-            f"holds {self.path} (`hf-textcorpora mirror` makes one), or pass sample=True for a small built-in sample."
+            f"Could not fetch {without_secrets(location)} ({without_secrets(cause)}).{pinned} "
+            f"Set {MIRROR_VARIABLE} to a folder or base URL that holds {self.path} (`hf-textcorpora mirror` makes "
+            "one), or pass sample=True for a small built-in sample."
         )
 
 

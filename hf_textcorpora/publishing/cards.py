@@ -76,6 +76,6 @@ From `hf-textcorpora report {name}`, with the `{preset.tokenizer}` tokenizer.
 
 
 if __name__ == "__main__":
-    for corpus_name in PRESETS:
+    for corpus_name in (name for name, kind in PRESETS.items() if kind.citation):
         card = fresh_card(corpus_name)
         (shipped_folder("cards") / f"{corpus_name}.md").write_text(card, encoding="utf-8", newline="\n")

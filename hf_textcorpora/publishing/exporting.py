@@ -14,6 +14,7 @@ from hf_textcorpora.core.counts import logger
 from hf_textcorpora.core.folders import staged
 from hf_textcorpora.core.hashing import file_hash
 from hf_textcorpora.core.tables import schema_of, tables_of
+from hf_textcorpora.corpora.own_files import check_split_name
 from hf_textcorpora.corpora.presets import preset_named
 from hf_textcorpora.jobs.corpus import Corpus, Source, TokenizerChoice, as_splits
 from hf_textcorpora.publishing.export_card import describe, readme
@@ -77,8 +78,8 @@ def export(
 
 def _stage(root: Path, name: str, corpus: Corpus, choice: TokenizerChoice, tokenized: bool) -> dict[str, Any]:
     splits, columns = corpus.splits, corpus.shape.text_columns
-    if odd := [split for split in splits if not re.fullmatch(r"\w+(\.\w+)*", split)]:
-        raise ValueError(f"The split name {odd[0]!r} may hold only letters, digits and '_'.")
+    for split in splits:
+        check_split_name(split)
     tokenizer = corpus.tokenizer(choice)
     configs = {name: splits}
     if tokenized:

@@ -29,9 +29,9 @@ def load_tokenizer(
     """Load a fast `transformers` tokenizer.
 
     Args:
-        name_or_path: A shipped name, a folder, a Hub id, a `tokenizer.json` or a `word<TAB>count` file. A shipped
-            name wins over a folder of that name, so write "./ptb" for the folder.
-        max_vocab_size: How many words of a `word<TAB>count` file to keep.
+        name_or_path: A shipped name, a folder, a Hub id, a `tokenizer.json` or a file with a word on each line, each
+            with or without a count. A shipped name wins over a folder of that name, so write "./ptb" for the folder.
+        max_vocab_size: How many words of such a file to keep.
         encoding: The encoding of that file.
 
     Example:

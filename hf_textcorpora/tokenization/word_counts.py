@@ -1,4 +1,7 @@
-"""A `word<TAB>count` file as a tokenizer. A word's id is its place from 0, and missing special tokens come after."""
+"""A list of words, with or without counts, as a tokenizer.
+
+A word's id is its place from 0, and missing special tokens come after.
+"""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -21,6 +24,14 @@ COUNT_HEADERS = ("count", "frequency", "freq")
 def _words(file: InputFile, encoding: str) -> Iterator[tuple[int, str]]:
     lines = [line for block in read_blocks(file, encoding) for line in block.lines().to_pylist()]
     between = "\t" if any("\t" in line for line in lines) else " "
+    if all(len(line.split()) <= 1 for line in lines):
+        while lines and not lines[-1].strip():
+            lines.pop()
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                raise ValueError(f"{file}, line {number} is blank, and each line's number is an id. Fill or delete it.")
+            yield number, line.strip()
+        return
     filled = ((number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip())
     for place, (number, line) in enumerate(filled):
         word, separator, count = line.rpartition(between)

@@ -3,18 +3,21 @@
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 import transformers
 from datasets import load_from_disk
-from support import NAMES, cli, jsonl, load
+from support import NAMES, OWN_NAMES, ROOT, arguments, cli, jsonl, load, tiny_model
 
 import hf_textcorpora as htc
 
 
 def test_list_and_show(write):
-    assert [line.split()[0] for line in cli("list").splitlines()[::2]] == NAMES
+    listed = cli("list").splitlines()
+    assert [line.split()[0] for line in listed[::2]] == NAMES + OWN_NAMES
+    assert all(line.split()[0] == "Reads" for line in listed[1::2]) and "TMX" in listed[-1]
     path = write("a.jsonl", jsonl({"q": "\x1b[31m[bold]red\u202e", "response": "a\nb"}))
     shown = cli("show", "dialogs", "--data-files", f"test={path}", "--columns", "post=q")
     assert shown.startswith("test: 1 rows")
@@ -102,3 +105,57 @@ def test_a_trained_translator_generates_and_its_run_resumes(tmp_path):
     assert "another batch size" in cli("train", "en_fr", "--sample", "--out", tmp_path, "--resume", fails=True)
     Path(tmp_path, "checkpoint-6/trainer_state.json").unlink()
     assert trained("en_fr", tmp_path, "--save-every", 3, "--resume") == results
+
+
+def test_a_path_in_place_of_a_name_gets_the_command_to_type(write, tmp_path):
+    for path, expected in [
+        (write("my chats.csv", "post,response\na,b\n"), "response: b"),
+        (Path(write("d/a.md", "# x")).parent, "text: # x"),
+    ]:
+        program, *words = shlex.split(cli("show", path, "--rows", 1, fails=True).partition("Type: ")[2])
+        assert program == "hf-textcorpora" and expected in cli(*words)
+
+
+def own_files(kind, write, tmp_path):
+    """The words that name them on the command line, the same as keywords, and the rows of each split."""
+    if kind == "source code":
+        folder = ROOT / "hf_textcorpora" / "core"
+        return ["text", "--data-dir", folder], {"data_dir": folder}, {"train": len(list(folder.glob("*.py")))}
+    if kind == "web dump":
+        lines = load("dialogs", sample=True, split="train")["post"]
+        pages = [
+            {"text": line, "url": f"/{number}", "meta": {"score": number / 2 or 0}} for number, line in enumerate(lines)
+        ]
+        path = write("dump.jsonl", jsonl(*pages))
+        return ["text", "--data-files", path], {"data_files": path}, {"train": 35}
+    for name, split in [
+        ("train", "train"),
+        ("newstest2014", "test"),
+        ("newstest2015", "test"),
+        ("newsdev2016", "validation"),
+    ]:
+        for language in ("de", "en"):
+            sentences = load("translation", sample=True, split=split).flatten()[f"translation.{language}"]
+            write(f"wmt/{name}.{language}", "\n".join(sentences))
+    options = {"data_dir": tmp_path / "wmt", "languages": ("de", "en")}
+    return (
+        ["translation", "--data-dir", tmp_path / "wmt", "--languages", "de,en"],
+        options,
+        {"train": 24, "validation": 8, "test": 16},
+    )
+
+
+@pytest.mark.parametrize("kind", ["source code", "web dump", "parallel files"])
+def test_own_files_train_from_python_and_from_the_command_line(kind, write, tmp_path):
+    words, options, sizes = own_files(kind, write, tmp_path)
+    assert load(words[0], **options).num_rows == sizes
+    job = htc.prepare(words[0], max_length=32, **options)
+    model = tiny_model("bart" if job.task == "translation" else "gpt2", job.tokenizer)
+    before = job.evaluate(model)["loss"]
+    job.trainer(model, arguments(tmp_path / "python", max_steps=10, learning_rate=0.01)).train()
+    assert job.evaluate(model)["loss"] < before
+    cli("train", *words, "--out", tmp_path / "out", "--steps", 3, "--max-length", 32, "--batch-size", 4)
+    assert (
+        json.loads((tmp_path / "out/results.json").read_bytes())["metrics"]["tokens"]
+        == job.statistics["validation"]["targets"]
+    )

@@ -26,9 +26,10 @@ def test_row_order_and_format():
 
 def test_builder_folders(tmp_path):
     builder = datasets.load_dataset_builder("hf_textcorpora", "ptb", sample=True, cache_dir=str(tmp_path))
-    assert internals.downloads_folder(builder) == str(tmp_path / "downloads")
     internals.rekey_cache(builder, "abc")
     builder.download_and_prepare()
+    files, folder = internals.output_folder(builder)
+    assert files.exists(f"{folder}/dataset_info.json")
     assert "/abc/" in builder.as_dataset("train").cache_files[0]["filename"]
 
 

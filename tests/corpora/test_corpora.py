@@ -7,7 +7,7 @@ from pathlib import Path
 import datasets
 import pytest
 from datasets import Features, Translation, Value, load_dataset, load_dataset_builder
-from support import NAMES, SAMPLE_AND_REAL, load, python, texts
+from support import NAMES, OWN_NAMES, SAMPLE_AND_REAL, load, python, texts
 
 TEXT = Value("string")
 FEATURES = {
@@ -17,6 +17,8 @@ FEATURES = {
     "en_fr": {"translation": Translation(["en", "fr"])},
     "dialogs": {"post": TEXT, "response": TEXT},
     "arabic": {"text": TEXT, "original": TEXT},
+    "text": {"text": TEXT},
+    "translation": {"translation": Translation(["de", "en"])},
 }
 # The sample's rows by split, and the real corpus's.
 ROWS = {
@@ -26,11 +28,18 @@ ROWS = {
     "en_fr": ([45, 28, 28], [160_467, 3_300, 3_363]),
     "dialogs": ([35, 25, 25], [126_435, 2_343, 2_770]),
     "arabic": ([28, 17, 17], [100_000, 10_000, 10_000]),
+    "text": ([4, 2, 2], None),
+    "translation": ([24, 8, 8], None),
 }
 
 
-@pytest.mark.parametrize("sample", SAMPLE_AND_REAL)
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    ("name", "sample"),
+    [
+        *((name, True) for name in NAMES + OWN_NAMES),
+        *(pytest.param(name, False, marks=pytest.mark.real) for name in NAMES),
+    ],
+)
 def test_counts_features_and_streams(name, sample):
     eager, streamed = load(name, sample=sample), load(name, sample=sample, streaming=True)
     assert eager.num_rows == dict(zip(["train", "validation", "test"], ROWS[name][not sample], strict=False))
@@ -94,7 +103,7 @@ def test_stripes_divide_every_book_and_lose_nothing():
 
 
 def test_config_names_and_info():
-    assert datasets.get_dataset_config_names("hf_textcorpora") == NAMES
+    assert datasets.get_dataset_config_names("hf_textcorpora") == NAMES + OWN_NAMES
     assert datasets.get_dataset_split_names("hf_textcorpora", "novels", sample=True) == ["train", "validation"]
     info = load_dataset_builder("hf_textcorpora", "ptb").info
     assert "Marcinkiewicz" in info.citation
@@ -129,6 +138,11 @@ def test_slices_and_a_misspelt_split():
         ("novels", {"books": ["war-and-piece"]}, "war-and-peace"),
         ("novels", {"train_ratio": 1}, "train_ratio must lie"),
         ("arabic", {"shards": 280}, "at most 279"),
+        ("text", {}, "Pass your files as data_files="),
+        ("text", {"sample_by": "page"}, "sample_by must be"),
+        ("text", {"format": "pdf"}, "format must be"),
+        ("translation", {"data_dir": "."}, "languages="),
+        ("data/a.jsonl", {}, "is a path.*'text'.*data_files='data/a.jsonl'"),
         ("en_fr", {"languages": ("en", "de")}, "needs data_files"),
     ],
 )

@@ -1,15 +1,18 @@
 """The file formats, as people save them and as they break."""
 
 import csv
-import io
+import datetime
 import json
+import math
 
+import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import jsonl, load, pairs, rows, texts
+from support import by_split, jsonl, load, pairs, rows, texts, workbook
 
 from hf_textcorpora import CorpusError
 
@@ -34,6 +37,15 @@ SAVED = {
     "wrapped.json": json.dumps({"version": 1, "data": [{"post": a, "response": b} for a, b in PAIRS]}, indent=1),
     "columns.json": json.dumps({"post": ["Hi, you", "007"], "response": ["Ça va ?", "null"]}),
     "pandas.json": json.dumps({"post": {"0": "Hi, you", "1": "007"}, "response": {"0": "Ça va ?", "1": "null"}}),
+    "opened.json": '{"data": [\n' + ",\n".join(json.dumps({"post": a, "response": b}) for a, b in PAIRS) + "\n]}",
+    "deep.json": json.dumps(
+        {"a.b": {"tags": ["x"], "found": [{"post": a, "response": b, "n": math.nan} for a, b in PAIRS]}}
+    ),
+    "keyed.json": json.dumps({f"id {a}": {"post": a, "response": b} for a, b in PAIRS}),
+    "split.json": json.dumps({"columns": ["post", "response"], "index": [0, 1], "data": PAIRS}),
+    "sheet.xlsx": workbook(
+        notes=[["Read me"]], chats=[["Week 3"], [], ["", "Response", "post "], *([["", b, a] for a, b in PAIRS])]
+    ),
     "pretty.jsonl": "\n".join(json.dumps({"post": a, "response": b}, indent=2) for a, b in PAIRS),
 }
 
@@ -168,28 +180,158 @@ def test_parquet(tmp_path):
     assert pairs("dialogs", path, on_error="skip") == [("a", "c", 1)]
 
 
-def test_a_line_over_64_mib_is_refused_and_a_novel_under_it_loads(write):
+def test_a_line_or_a_record_over_64_mib_is_refused(write):
     limit = 64 << 20
     with pytest.raises(CorpusError, match=r"line 2: .* over the limit of 64 MiB"):
         rows("ptb", write("long.txt", b"a\n" + b"x" * (limit + 1) + b"\nb\n"), streaming=True)
-    with pytest.raises(CorpusError, match=r"line 2: .* over the limit of 64 MiB"):
-        rows("dialogs", write("open.csv", b'post,response\na,"' + (b"x" * 1023 + b"\n") * 70_000), streaming=True)
-    novel = load("novels", write("novel.txt", b"x" * limit), streaming=True)
-    assert sum(len(row["text"]) for split in novel.values() for row in split) == limit
+    with pytest.raises(CorpusError, match=r"line 1: .* over the limit of 64 MiB"):
+        rows("ptb", write("long.json", b'["' + b"x" * (limit + (8 << 20)) + b'"]'), streaming=True)
+    unclosed = write("open.csv", b'post,response\na,"b\n' + (b"x" * 1021 + b",y\n") * 70_000)
+    with pytest.raises(CorpusError, match="line 2: a quote is never closed"):
+        rows("dialogs", unclosed, streaming=True)
+    assert len(load("dialogs", unclosed, on_error="skip", split="train")) == 70_000
 
 
-CELLS = st.text(st.sampled_from('ab é,;"\n\r\t\\{}[]\u2028\ufeff😀'), min_size=1, max_size=12).filter(str.strip)
+CELLS = st.text(st.sampled_from('ab é,;|"\n\r\t\\{}[]\u2028\ufeff😀'), min_size=1, max_size=12).filter(str.strip)
 
 
-@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=20), st.sampled_from([",", ";", "jsonl", "json"]))
-def test_what_python_writes_is_read_back(write, small_blocks, records, form):
-    objects = [{"post": post, "response": response} for post, response in records]
-    if form in ",;":
-        csv.writer(buffer := io.StringIO(), delimiter=form).writerows([("post", "response"), *records])
-        path = write("a.csv", buffer.getvalue())
-    else:
-        path = write(f"a.{form}", jsonl(*objects) if form == "jsonl" else json.dumps(objects, indent=1))
-    assert pairs("dialogs", path, streaming=True) == records
+def by_csv(**settings):
+    def write(frame, path):
+        with open(path, "w", newline="", encoding="utf-8") as file:
+            csv.writer(file, **settings).writerows([frame.columns, *frame.itertuples(index=False)])
+
+    return write
+
+
+def by_json(layout, **settings):
+    return lambda frame, path: path.write_text(json.dumps(layout(frame), **settings), encoding="utf-8")
+
+
+def records(frame):
+    return frame.to_dict("records")
+
+
+WRITERS = {
+    "csv.csv": by_csv(),
+    "semicolons.csv": by_csv(delimiter=";"),
+    "csv.tsv": by_csv(delimiter="\t"),
+    "all quoted.tsv": by_csv(delimiter="\t", quoting=csv.QUOTE_ALL),
+    "json.jsonl": lambda frame, path: path.write_text(jsonl(*records(frame))),
+    "one line.json": by_json(records, ensure_ascii=False),
+    "indented.json": by_json(lambda frame: {"version": 1, "found": records(frame)}, indent=1),
+    "lists.json": by_json(lambda frame: frame.to_dict("list")),
+    "pandas.csv": lambda frame, path: frame.to_csv(path, lineterminator="\r\n"),
+    "pandas.tsv": lambda frame, path: frame.to_csv(path, sep="\t", index=False, lineterminator="\r\n"),
+    "pandas.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True, force_ascii=False),
+    **{
+        f"{way}.json": lambda frame, path, way=way: frame.to_json(path, orient=way)
+        for way in ("columns", "index", "split", "table")
+    },
+    "pandas.xlsx": lambda frame, path: frame.to_excel(path, engine="xlsxwriter"),
+    "arrow.csv": lambda frame, path: pyarrow.csv.write_csv(pa.table(frame), path),
+    "arrow.tsv": lambda frame, path: pyarrow.csv.write_csv(
+        pa.table(frame), path, pyarrow.csv.WriteOptions(delimiter="\t")
+    ),
+    "arrow.parquet": lambda frame, path: pq.write_table(pa.table(frame), path, row_group_size=3),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@settings(max_examples=25)
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=20), st.integers(0, 80))
+def test_what_libraries_write_is_read_back(name, tmp_path, small_blocks, cells, plain_rows):
+    """Blocks have 64 bytes here, and the odd cells come after some that tell nothing of the quoting."""
+    cells = [("plain", "row")] * plain_rows + cells
+    WRITERS[name](pd.DataFrame(cells, columns=["post", "response"]), path := tmp_path / name)
+    try:
+        assert pairs("dialogs", path, streaming=True) == cells
+        assert [
+            (row["text"], row["response"]) for row in rows("text", path, columns={"text": "post"}, streaming=True)
+        ] == cells
+    except CorpusError as error:
+        assert 'Pass format="csv" for the first' in str(error)
+        assert pairs("dialogs", path, streaming=True, format="csv") == cells
+
+
+def test_a_long_tsv_reads_as_a_short_one(tmp_path):
+    cells = [("a plain row of thirty", "letters or so")] * 80_000 + [('He said "go".', "b")]
+    pd.DataFrame(cells, columns=["post", "response"]).to_csv(tmp_path / "a.tsv", sep="\t", index=False)
+    assert pairs("dialogs", tmp_path / "a.tsv") == cells
+
+
+def test_a_quoted_cell_of_two_lines_is_one_row_or_an_error(write):
+    assert (
+        texts("ptb", write("a.tsv", 'text\n"one\ntwo"\n'))
+        == texts("ptb", write("b.tsv", 'text\tn\n"one\ntwo"\t1\n'))
+        == ["one\ntwo"]
+    )
+    path = write("c.tsv", 'post\tresponse\n"a\tb\nc"\td\n')
+    with pytest.raises(CorpusError, match=r"line 2: .*format="):
+        load("dialogs", path)
+    assert (pairs("dialogs", path, format="csv"), pairs("dialogs", path, format="tsv")) == (
+        [("a\tb\nc", "d")],
+        [('"a', "b"), ('c"', "d")],
+    )
+
+
+def test_a_lone_return_ends_a_line(write, tmp_path):
+    assert texts("ptb", write("a.txt", "a b\rc d\re f\n")) == ["a b", "c d", "e f"]
+    assert texts("ptb", write("b.txt", "a\nb\rc\r\n")) == ["a", "b", "c"]
+    write("pairs/train.en", "a\rb\rc\n"), write("pairs/train.fr", "x\ry\rz\n")
+    assert pairs("en_fr", data_dir=tmp_path / "pairs") == [("a", "x"), ("b", "y"), ("c", "z")]
+
+
+def test_json_that_could_be_read_in_two_ways_needs_a_field(write, small_blocks):
+    path = write("a.json", json.dumps({"text": "about", "data": [{"text": "a"}] * 100}))
+    with pytest.raises(CorpusError, match=r'field="\." \(the top itself\) or field="data"'):
+        load("ptb", path)
+    assert (texts("ptb", path, field="."), texts("ptb", path, field="data")) == (["about"], ["a"] * 100)
+    path = write("b.json", json.dumps({"fit": [{"text": "a"}], "held": [{"text": "b"}]}))
+    with pytest.raises(CorpusError, match=r"field=\['fit', 'held'\] for all"):
+        load("ptb", path)
+    assert texts("ptb", path, field=["fit", "held"]) == ["a", "b"]
+    assert by_split(load("ptb", path, field={"train": "fit", "test": "held"})) == {"train": ["a"], "test": ["b"]}
+    with pytest.raises(CorpusError, match=r"no field='rows'\. Its keys are 'fit', 'held'"):
+        load("ptb", path, field="rows")
+
+
+def test_json_on_one_line_may_be_longer_than_any_record(write):
+    path = write("a.json", json.dumps([{"text": "x" * 7000}] * 10_000))
+    assert len(load("ptb", path, split="train")) == 10_000
+
+
+def test_workbooks(write):
+    typed = [["text"], [7], [0.1], [True], [datetime.date(2020, 1, 2)], ["007"]]
+    assert texts("ptb", write("a.xlsx", workbook(one=typed))) == ["7", "0.1", "TRUE", "2020-01-02", "007"]
+    assert pairs("en_fr", write("b.xlsx", workbook(one=[["Go.", "Va !"]]))) == [("Go.", "Va !")]
+    path = write("c.xlsx", workbook(May=[["text"], ["a"]], June=[["text"], ["b"]]))
+    with pytest.raises(CorpusError, match=r"field=\['May', 'June'\] for all"):
+        load("ptb", path)
+    assert (texts("ptb", path, field=["May", "June"]), texts("ptb", path, field="June")) == (["a", "b"], ["b"])
+    with pytest.raises(CorpusError, match="sheet 'May', row 1: in the header, expected 'post'"):
+        load("dialogs", path)
+    with pytest.raises(CorpusError, match="cannot be read as a workbook"):
+        load("ptb", write("d.xlsx", "text"))
+
+
+def test_bytes_in_parquet_are_text(tmp_path):
+    pq.write_table(pa.table({"text": [b"a", None, b"\xff"]}), tmp_path / "a.parquet")
+    assert texts("ptb", tmp_path / "a.parquet", on_error="skip") == ["a"]
+
+
+def test_advice_that_would_lose_data_is_not_given(write):
+    for content, wanted, unwanted in [
+        (jsonl({"question": "q", "answer": "r"}) * 2, "columns=", "skip"),
+        (
+            (jsonl({"post": "q", "response": "r"}) + "é à ü\n").encode() + b"\xe9\n",
+            "line 3: the file is UTF-8",
+            "encoding=",
+        ),
+        (GOOD.encode("utf-16"), 'this is UTF-16 text. Pass encoding="utf-16"', "cp1252"),
+    ]:
+        with pytest.raises(CorpusError, match=wanted) as raised:
+            load("dialogs", write("a.jsonl", content))
+        assert unwanted not in str(raised.value).partition("a.jsonl")[2]
 
 
 def test_line_numbers_hold_across_blocks(write, small_blocks):

@@ -195,3 +195,27 @@ def test_arabic_cleaning_against_the_plain_version(write, lines):
 def test_messages_that_are_nested_too_deeply_are_a_broken_record(write):
     with pytest.raises(CorpusError, match="line 1: a message is nested too deeply"):
         load("dialogs", write("a.jsonl", '{"messages": ' + "[" * 700 + '"a"' + "]" * 700 + "}\n"))
+
+
+def test_gutenberg_books_that_were_joined_are_all_read(write, small_blocks):
+    def book(text):
+        start, end = (f"*** {word} OF THE PROJECT GUTENBERG EBOOK ***" for word in ("START", "END"))
+        return f"\ufeffAbout\n\n{start}\n{text}\n\n{end}\nTerms\n"
+
+    path = write("both.txt", book("One") + book("Two\n" * 50))
+    assert spans(load("novels", {"train": path})) == {"train": [("both", "One\n"), ("both (2)", "Two\n" * 50)]}
+
+
+def test_a_file_that_the_user_names_is_read(write):
+    files = [write("a.txt", "one two"), write("notes.char.txt", "three four")]
+    assert (texts("ptb", files), texts("ptb_char", files)) == (["one two", "three four"], ["one_two", "three_four"])
+
+
+def test_a_line_of_spaces_is_an_empty_sentence(write, caplog):
+    assert texts("ptb", write("a.txt", " a \n \n b \n\n\r\n")) == ["a", "", "b"]
+    assert "2 empty lines skipped" in caplog.text
+
+
+def test_alef_wasla_and_persian_letters_become_plain_ones(write, caplog):
+    assert texts("arabic", write("a.txt", "وَٱلْعَصْرِ\nکتاب علی\nب\u067eب abc\n")) == ["والعصر", "كتاب علي", "ب ب"]
+    assert "1 letters outside the 36 that broke a word" in caplog.text

@@ -6,7 +6,7 @@ import random
 import pytest
 import torch
 import transformers
-from support import BERT, GPT2, NAMES, ROBERTA, T5, arguments, column, jsonl, load, tiny_model, tokenizer
+from support import BERT, GPT2, NAMES, OWN_NAMES, ROBERTA, T5, arguments, column, jsonl, load, tiny_model, tokenizer
 
 import hf_textcorpora as htc
 
@@ -22,7 +22,7 @@ def uniform(job):
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize(
     ("name", "task"),
-    [(name, None) for name in NAMES]
+    [(name, None) for name in NAMES + OWN_NAMES]
     + [("ptb", "masked_lm"), ("novels", "span_corruption"), ("arabic", "causal_lm")]
     + [("en_fr", "causal_lm"), ("dialogs", "translation")],
 )

@@ -220,6 +220,13 @@ def test_a_word_count_file(write):
             htc.load_tokenizer(write("bad.tsv", content))
 
 
+def test_a_file_with_one_word_a_line(write):
+    words = htc.load_tokenizer(write("vocab.txt", "[PAD]\r\ncount\r\n7\r\n\r\n"))
+    assert (ids(words, "7 count"), words.pad_token_id) == ([2, 1], 0)
+    with pytest.raises(ValueError, match="line 2 is blank"):
+        htc.load_tokenizer(write("gap.txt", "a\n\nb\n"))
+
+
 def test_a_folder_a_json_file_and_a_misspelt_name(tmp_path, write):
     tokenizer("en_word").save_pretrained(tmp_path / "saved")
     write("saved/config.json", '{"model_type": "qwen2"}')

@@ -21,13 +21,15 @@ DROPPED = (
     "\u200c-\u200f\u202a-\u202e\u2066-\u2069\ufeff]"
 )
 COMBINING_HAMZAS = "\u0653\u0654\u0655"
-SPACE, DROP, NORMALIZE_FIRST = 32, 0, 1
+# Alef wasla, and the Persian kaf and yeh.
+PLAIN_LETTERS = {"\u0671": "\u0627", "\u06a9": "\u0643", "\u06cc": "\u064a"}
+SPACE, DROP, NORMALIZE_FIRST, OTHER_LETTER = 32, 0, 1, 2
 
 
 def _replacement(character: str) -> int:
-    if character in LETTERS:
-        return ord(character)
-    return DROP if re.fullmatch(DROPPED, character) else SPACE
+    if (letter := PLAIN_LETTERS.get(character, character)) in LETTERS:
+        return ord(letter)
+    return DROP if re.fullmatch(DROPPED, character) else OTHER_LETTER if character.isalpha() else SPACE
 
 
 def _replacement_before_nfkc(character: str) -> int:
@@ -38,17 +40,24 @@ def _replacement_before_nfkc(character: str) -> int:
 BEFORE_NFKC, AFTER_NFKC = CharacterTable(_replacement_before_nfkc), CharacterTable(_replacement)
 
 
-def clean(lines: pa.Array) -> pa.Array:
+def clean(lines: pa.Array) -> tuple[pa.Array, int]:
+    """With the number of other letters that stood against an Arabic one, and so broke a word."""
     codes = code_points(lines)
     replacements = BEFORE_NFKC[codes.values]
     if len(rows := codes.rows_with(replacements == NORMALIZE_FIRST)):
         codes = code_points(normalize_rows(lines, rows, "NFKC"))
         replacements = AFTER_NFKC[codes.values]
     kept = codes.with_values(replacements).filter(replacements != DROP)
-    letter = kept.values != SPACE
+    letter, others = kept.values > SPACE, (kept.values == OTHER_LETTER).nonzero()[0]
+    breaking = 0
+    if len(others):
+        rows = kept.rows_at(others)
+        before = letter.take(others - 1) & (others > kept.starts[rows])
+        after = letter.take(others + 1, mode="clip") & (others + 1 < kept.offsets[rows + 1])
+        breaking, kept.values[others] = int(np.count_nonzero(before | after)), SPACE
     # A space stays only after a letter. What that leaves at the ends of a line is trimmed last.
     kept = kept.filter(letter | np.roll(letter, 1))
     spaces = (kept.values == SPACE).nonzero()[0]
     data = kept.values.astype("<u2").tobytes().decode("utf-16-le").encode()
     # In UTF-8 a letter has two bytes and a space has one.
-    return pc.ascii_trim(strings_at(data, 2 * kept.offsets - spaces.searchsorted(kept.offsets)), " ")
+    return pc.ascii_trim(strings_at(data, 2 * kept.offsets - spaces.searchsorted(kept.offsets)), " "), breaking

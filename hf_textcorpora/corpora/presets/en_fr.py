@@ -1,6 +1,6 @@
 """Tatoeba's English and French sentence pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -37,6 +37,10 @@ class EnglishFrench(Preset):
     languages = BUILT_IN_LANGUAGES
     tokenizer = "en_fr"
     shape_class = Translations
+
+    @classmethod
+    def default_options(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {"languages": BUILT_IN_LANGUAGES}
 
     def features(self, own: Files | None) -> Features:
         if own is None and set(self.options.languages) != set(BUILT_IN_LANGUAGES):

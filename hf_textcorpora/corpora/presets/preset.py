@@ -53,8 +53,15 @@ class Preset:
         if unknown := [name for name in options if name not in known]:
             raise ValueError(f"{self.name} has no option {unknown[0]!r}. Its options are: {', '.join(known)}.")
         given = {name: value for name, value in options.items() if value is not None}
-        self.options: Any = (self.options_class or self.shape_class.options_class)(**given)
+        self.options: Any = (self.options_class or self.shape_class.options_class)(
+            **self.default_options(given) | given
+        )
         self.shape = self.shape_class(self.options)
+
+    @classmethod
+    def default_options(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Where they differ from the shape's."""
+        return {}
 
     @classmethod
     def option_names(cls) -> list[str]:

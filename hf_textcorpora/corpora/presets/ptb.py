@@ -52,13 +52,22 @@ class PennTreebank(Preset):
 
     def own_shards(self, files: Files, *, named: bool) -> dict[str, list[Any]]:
         # The published archive keeps both forms in one folder, and they hold the same text.
-        chosen = {split: [file for file in own if not _is_char_file(file)] or own for split, own in files.items()}
-        return super().own_shards(chosen, named=named)
+        names = {file.basename.lower() for members in files.values() for file in members if not _is_named_char(file)}
+        chosen = {
+            split: [
+                file for file in members if file.named or not _is_named_char(file) or _word_file_of(file) not in names
+            ]
+            for split, members in files.items()
+        }
+        return super().own_shards({split: members for split, members in chosen.items() if members}, named=named)
 
     def read(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
-        if _is_char_file(shard.file):
-            raise CorpusError(f'{shard.file} holds characters, not words. Load it as "ptb_char".')
-        return super().read(shard, counts)
+        for table in super().read(shard, counts):
+            if _is_named_char(shard.file) and _is_spelled_out(
+                pc.utf8_split_whitespace(one_chunk(table["text"])), shard.file
+            ):
+                raise CorpusError(f'{shard.file} holds characters, not words. Load it as "ptb_char".')
+            yield table
 
 
 class PennTreebankCharacters(PennTreebank):
@@ -69,14 +78,24 @@ class PennTreebankCharacters(PennTreebank):
     max_length = 256
 
     def read(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
-        spelled_out = _is_char_file(shard.file) or None
+        spelled_out = None
         for lines in self.shape.read(shard, counts):
             words = pc.utf8_split_whitespace(one_chunk(lines["text"]))
             if spelled_out is None and len(lines):
-                flat = words.flatten()
-                spelled_out = pc.max(pc.utf8_length(flat)).as_py() == 1 and pc.index(flat, "_").as_py() >= 0
+                spelled_out = _is_spelled_out(words, shard.file)
             yield pa.table({"text": pc.binary_join(words, "" if spelled_out else self.word_separator)})
 
 
-def _is_char_file(file: InputFile) -> bool:
+def _is_named_char(file: InputFile) -> bool:
     return "char" in file.basename.lower().split(".")[1:]
+
+
+def _word_file_of(file: InputFile) -> str:
+    return file.basename.lower().replace(".char", "")
+
+
+def _is_spelled_out(words: pa.Array, file: InputFile) -> bool:
+    """Whether these lines have a space after each character, and `_` between words."""
+    flat = words.flatten()
+    has_mark = pc.index(flat, "_").as_py() >= 0 or file.basename.lower().startswith("ptb.char.")
+    return bool(pc.max(pc.utf8_length(flat)).as_py() == 1 and has_mark)

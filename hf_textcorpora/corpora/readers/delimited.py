@@ -7,6 +7,7 @@ the slow path, which finds the broken lines.
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from operator import call
@@ -16,15 +17,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from hf_textcorpora.core.ragged import Ragged
-from hf_textcorpora.core.strings import is_blank
 from hf_textcorpora.core.threads import ordered_map
-from hf_textcorpora.corpora.readers.blocks import RECORD_LIMIT, Block, read_blocks, too_long
+from hf_textcorpora.corpora.readers.blocks import RECORD_LIMIT, Block, read_blocks
 from hf_textcorpora.corpora.readers.csv_layout import CsvLayout, find_layout
+from hf_textcorpora.corpora.readers.headers import table_of_rows, without_repeated_headers
+from hf_textcorpora.corpora.readers.quotes import record_ends, written_with_quotes
 from hf_textcorpora.corpora.readers.request import LINE, Request
 
-QUOTE = ord('"')
 Parse = Callable[[], pa.Table]
+NEVER_CLOSED = "a quote is never closed"
 
 
 def read_delimited(request: Request) -> Iterator[pa.Table]:
@@ -33,44 +34,41 @@ def read_delimited(request: Request) -> Iterator[pa.Table]:
     if first is None:
         return
     layout = find_layout(request, first)
-    for table in ordered_map(call, _parses(chain([first.part(layout.skip)], blocks), layout, request)):
-        yield _without_repeated_headers(table, layout, request)
+    quoted_header = layout.header.cells is not None and first.part(layout.skip - 1).data.startswith(b'"')
+    # Until a TSV file shows a quote, it does not matter what quotes mean there.
+    undecided = layout.separator == "\t" and not quoted_header and request.file.declared_format != "csv"
+    parses = _parses(
+        chain([first.part(layout.skip)], blocks), replace(layout, quoted=not undecided), undecided, request
+    )
+    for table in ordered_map(call, parses):
+        yield without_repeated_headers(table, layout.header, request)
 
 
-def _parses(blocks: Iterable[Block], layout: CsvLayout, request: Request) -> Iterator[Parse]:
+def _parses(blocks: Iterable[Block], layout: CsvLayout, undecided: bool, request: Request) -> Iterator[Parse]:
     """The work for each run of whole records. A record whose quote is open at the end of a block joins the next."""
     held = None
     for block in blocks:
-        block = held + block if held else block
-        if (ends := _record_ends(block, layout)) is not None:
-            done = int(ends.max(initial=0))
-            yield partial(_parse, block.part(0, done), np.append(0, ends)[:-1], layout, request)
-        else:
-            rows, lines, errors, done = _quoted_rows(block, layout, final=False)
-            yield partial(_columns, rows, lines, errors, layout, request)
-        held = block.part(done)
-        if len(held.data) > RECORD_LIMIT:
-            raise too_long(request.file, held.first_line)
+        if undecided and b'"' in block.data:
+            layout, undecided = replace(layout, quoted=written_with_quotes(request, layout, block.first_line)), False
+        held = held + block if held else block
+        while True:
+            if (ends := record_ends(held, layout)) is not None:
+                done = int(ends.max(initial=0))
+                yield partial(_parse, held.part(0, done), np.append(0, ends)[:-1], layout, request)
+            else:
+                rows, lines, errors, done = _quoted_rows(held, layout, final=False)
+                yield partial(table_of_rows, rows, lines, errors, layout.header, request, layout.separator)
+            if len((held := held.part(done)).data) <= RECORD_LIMIT:
+                break
+            request.broken(held.first_line, f"{NEVER_CLOSED}, or its cell is over the limit of 64 MiB")
+            held = held.part(1)
     if held:
         yield partial(_parse_slowly, held, layout, request)
 
 
-def _record_ends(block: Block, layout: CsvLayout) -> np.ndarray | None:
-    """How many lines lie before the end of each record, or None if some quote is out of place."""
-    if not layout.quoted:
-        return np.arange(1, len(block) + 1)
-    data = np.frombuffer(block.data, np.uint8)
-    quotes = (data == QUOTE).nonzero()[0]
-    # At either end of the block the clipped index gives the quote itself, which is allowed.
-    neighbours = np.append(data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip"))
-    if layout.space_after_separator or not np.isin(neighbours, [QUOTE, ord(layout.separator), 10, 13]).all():
-        return None
-    return (quotes.searchsorted(block.offsets[1:]) % 2 == 0).nonzero()[0] + 1
-
-
 def _parse(block: Block, starts: np.ndarray, layout: CsvLayout, request: Request) -> pa.Table:
-    names = [str(place) for place in range(layout.width)]
-    wanted = sorted({str(place) for place in layout.places.values()})
+    names = [str(place) for place in range(layout.header.width)]
+    wanted = sorted({str(place) for place in layout.header.places.values()})
     try:
         table = pyarrow.csv.read_csv(
             # Arrow would take a BOM off the first cell.
@@ -88,21 +86,18 @@ def _parse(block: Block, starts: np.ndarray, layout: CsvLayout, request: Request
     first_bytes = np.frombuffer(block.data, np.uint8).take(block.offsets[starts])
     starts = starts[(first_bytes != 10) & (first_bytes != 13)]
     # Arrow also ends a row at a stray `\r`.
-    if len(table) != len(starts) or (b"\r" in block.data and _has_stray_return(block)):
+    if len(table) != len(starts) or block.has_lone_return():
         return _parse_slowly(block, layout, request)
-    columns = {name: table[str(place)] for name, place in layout.places.items()}
+    columns = {name: table[str(place)] for name, place in layout.header.places.items()}
     return pa.table({**columns, LINE: starts + block.first_line})
-
-
-def _has_stray_return(block: Block) -> bool:
-    data = np.frombuffer(block.data, np.uint8)
-    return bool(np.count_nonzero(data == 13) != np.count_nonzero(data.take(block.offsets[1:] - 2, mode="clip") == 13))
 
 
 def _parse_slowly(block: Block, layout: CsvLayout, request: Request) -> pa.Table:
     if layout.quoted:
-        return _columns(*_quoted_rows(block, layout, final=True)[:3], layout, request)
-    return _columns(pc.split_pattern(block.lines(), "\t"), block.line_numbers(), {}, layout, request)
+        rows, lines, errors, _ = _quoted_rows(block, layout, final=True)
+    else:
+        rows, lines, errors = pc.split_pattern(block.lines(), "\t"), block.line_numbers(), {}
+    return table_of_rows(rows, lines, errors, layout.header, request, layout.separator)
 
 
 def _quoted_rows(block: Block, layout: CsvLayout, final: bool) -> tuple[pa.Array, np.ndarray, dict[int, str], int]:
@@ -131,45 +126,7 @@ def _quoted_rows(block: Block, layout: CsvLayout, final: bool) -> tuple[pa.Array
         is_open = unclosed.match(data, place)
         if is_open and not final:
             break
-        cause = (
-            "a quote is never closed" if is_open else "this is not valid CSV (a quote or a lone \\r is out of place)"
-        )
+        cause = NEVER_CLOSED if is_open else "this is not valid CSV (a quote or a lone \\r is out of place)"
         errors[block.first_line + done] = cause
         done += 1
     return pa.array(rows, pa.list_(pa.string())), np.array(numbers, np.int64) + block.first_line, errors, done
-
-
-def _columns(
-    rows: pa.Array, lines: np.ndarray, errors: dict[int, str], layout: CsvLayout, request: Request
-) -> pa.Table:
-    cells = rows.flatten()
-    filled = Ragged.from_lengths(~is_blank(cells), pc.list_value_length(rows).to_numpy())
-    counts = filled.lengths
-    # How far each row reaches, not counting blank cells at its end.
-    reach = filled.with_values(filled.positions() + 1).filter(filled.values).last(0)
-    needed = max(layout.places[name] for name in request.fields.required) + 1
-    keep = reach > 0
-    for row in (keep & ((counts < needed) | (reach > layout.width))).nonzero()[0].tolist():
-        if counts[row] < needed:
-            missing = next(name for name in request.fields.required if layout.places[name] >= counts[row])
-            cause = f"there is no {missing!r} cell ({counts[row]} of {needed} cells, split at {layout.separator!r})"
-        elif layout.header is None and reach[row] == 3 and rows[row][2].as_py().startswith("CC"):
-            continue  # Tatoeba's attribution, which only some lines may have.
-        else:
-            cause = f"there are {counts[row]} cells, not {layout.width}, as if a cell held a {layout.separator!r}"
-        errors[lines[row]], keep[row] = cause, False
-    for line in sorted(errors):
-        request.broken(line, errors[line])
-    starts, counts = filled.starts[keep], counts[keep]
-    columns = {name: cells.take(pa.array(starts + at, mask=counts <= at)) for name, at in layout.places.items()}
-    return pa.table({**columns, LINE: lines[keep]})
-
-
-def _without_repeated_headers(table: pa.Table, layout: CsvLayout, request: Request) -> pa.Table:
-    if layout.header is not None and len(request.fields.required) > 1:
-        # Files joined end to end repeat their header.
-        same = [pc.equal(table[name], layout.header[layout.places[name]]) for name in request.fields.required]
-        if (repeated := np.logical_and.reduce([column.to_numpy() for column in same])).any():
-            request.counts.add("repeated headers left out", repeated.sum())
-            return table.filter(~repeated)
-    return table

@@ -1,4 +1,4 @@
-"""JSON Lines. A JSON document is told by its first line, whatever its suffix, and handed on.
+"""JSON Lines. A JSON document is told by its first lines, whatever its suffix, and handed on.
 
 Arrow parses a block of JSON Lines. If it refuses the block or leaves a gap, Python parses it again line by line,
 which names the broken line and keeps a number as it was typed.
@@ -6,9 +6,10 @@ which names the broken line and keeps a number as it was typed.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from functools import partial, reduce
-from itertools import chain
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,25 +19,57 @@ import pyarrow.json
 
 from hf_textcorpora.core.strings import is_blank
 from hf_textcorpora.core.threads import ordered_map
-from hf_textcorpora.corpora.readers.blocks import Block, read_blocks
-from hf_textcorpora.corpora.readers.json_documents import document_records
-from hf_textcorpora.corpora.readers.objects import DECODER, table_of_objects
+from hf_textcorpora.corpora.readers.blocks import BLOCK_BYTES, RECORD_LIMIT, Block, read_blocks, read_text
+from hf_textcorpora.corpora.readers.json_documents import TOP, document_records
+from hf_textcorpora.corpora.readers.objects import decoder_for, table_of_objects
+from hf_textcorpora.corpora.readers.other_columns import MIXED, may_be_rounded
 from hf_textcorpora.corpora.readers.request import LINE, Request
 
-# A list, or an object that is still open at the end of its first line.
-DOCUMENT_START = re.compile(rb"\s*(\[|\{[ \t]*\r?\n|\{[^\n]*[\[{,][ \t]*\r?\n(?!\{))")
+RECORDS_A_TABLE = 1 << 13
+FILLED_LINE = re.compile(rb"\S[^\r\n]*")
 
 
 def read_json(request: Request) -> Iterator[pa.Table]:
-    blocks = read_blocks(request.file, request.options.encoding)
-    first = next((block for block in blocks if not block.data.isspace()), None)
-    if first is None:
+    if request.file.declared_field in (None, TOP) and _holds_lines(request):
+        yield from ordered_map(
+            partial(_json_lines, request=request), read_blocks(request.file, request.options.encoding)
+        )
         return
-    if DOCUMENT_START.match(first.data) or np.count_nonzero(~is_blank(first.raw_lines())) == 1:
-        for records in document_records(chain([first], blocks), request):
-            yield table_of_objects(records, request)
-    else:
-        yield from ordered_map(partial(_json_lines, request=request), chain([first], blocks))
+    records, size = document_records(request), 64
+    while lot := list(islice(records, size)):
+        yield (table := table_of_objects(lot, request))
+        # Lots of about one block, however long the records are.
+        size = min(max(len(lot) * BLOCK_BYTES // (table.nbytes + 1), 1), 2 * size, RECORDS_A_TABLE)
+
+
+def _holds_lines(request: Request) -> bool:
+    """Whether the first line is a value and another follows, or is a broken record before whole ones."""
+    head = b""
+    with closing(read_text(request.file, request.options.encoding)) as pieces:
+        for piece in pieces:
+            head += piece
+            lines = [match[0] for match in islice(FILLED_LINE.finditer(head), 4)]
+            # A list on one line may be of any size, so it is not waited for.
+            if (
+                len(lines) > 3
+                or len(head) > RECORD_LIMIT
+                or (len(lines) == 1 and lines[0].startswith(b"[") and len(head) > 1 << 20)
+            ):
+                break
+    if not head or len(lines) < 2:
+        return False
+    if _is_value(lines[0]):
+        return True
+    opens = lines[0].startswith(b"[") or lines[0].rstrip().endswith((b"[", b"{", b":"))
+    return not opens and all(line.startswith(b"{") and _is_value(line) for line in lines[1:3])
+
+
+def _is_value(line: bytes) -> bool:
+    try:
+        json.loads(line, strict=False, parse_int=str)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _json_lines(block: Block, request: Request) -> pa.Table:
@@ -46,13 +79,18 @@ def _json_lines(block: Block, request: Request) -> pa.Table:
 
 
 def _parse_each_line(block: Block, filled: np.ndarray, request: Request) -> Iterator[tuple[int, Any]]:
+    decoder = decoder_for(request)
     for number, line in zip(block.line_numbers()[filled].tolist(), block.lines().take(filled).to_pylist(), strict=True):
         try:
-            record = DECODER.decode(line)
+            record = decoder.decode(line)
         except (ValueError, RecursionError) as error:
-            request.broken(number, f"this is not valid JSON ({getattr(error, 'msg', 'nested too deeply')})")
+            request.broken(
+                number, f"this is not valid JSON ({getattr(error, 'msg', 'too deep, or a number too long')})"
+            )
         else:
-            yield number, record
+            # Files of one list each, joined end to end.
+            is_many = isinstance(record, list) and any(map(request.has_fields, record[:1]))
+            yield from ((number, each) for each in (record if is_many else [record]))
 
 
 def _parse_with_arrow(block: Block, filled: np.ndarray, request: Request) -> pa.Table | None:
@@ -65,7 +103,8 @@ def _parse_with_arrow(block: Block, filled: np.ndarray, request: Request) -> pa.
     required = request.fields.required
     paths = {name: request.find(first, name) for name in required}
     paths |= {name: request.find(first, name) or (str(request.their_name(name)),) for name in request.fields.optional}
-    if None in paths.values():
+    others = request.others
+    if None in paths.values() or (others is not None and not _others_suit_arrow(others, paths, request)):
         return None
     for optional_type in (pa.int64(), pa.float64(), pa.string())[: 3 if request.fields.optional else 1]:
         types = {path or (): pa.string() if name in required else optional_type for name, path in paths.items()}
@@ -74,7 +113,8 @@ def _parse_with_arrow(block: Block, filled: np.ndarray, request: Request) -> pa.
                 pa.BufferReader(block.data),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
                 pyarrow.json.ParseOptions(
-                    explicit_schema=pa.schema(_nested(types)), unexpected_field_behavior="ignore"
+                    explicit_schema=pa.schema([*_nested(types), *(others or {}).items()]),
+                    unexpected_field_behavior="ignore" if others is None else "error",
                 ),
             )
             # An escape can spell half of a surrogate pair.
@@ -82,10 +122,19 @@ def _parse_with_arrow(block: Block, filled: np.ndarray, request: Request) -> pa.
         except pa.ArrowException:
             continue
         columns = {name: reduce(pc.struct_field, path[1:], table[path[0]]) for name, path in paths.items() if path}
+        columns |= {name: table[name] for name in others or ()}
+        if any(may_be_rounded(table[name]) for name in others or ()):
+            return None
         if len(table) != len(filled) or any(columns[name].null_count for name in required):
             return None
         return pa.table({**columns, LINE: filled + block.first_line})
     return None
+
+
+def _others_suit_arrow(others: Mapping[str, pa.DataType], paths: Mapping[str, Any], request: Request) -> bool:
+    """Arrow's reader is given every type, since it would take some strings for dates."""
+    renamed = any(name == request.other_name(ours) for ours in (*request.names, LINE) for name in others)
+    return not renamed and MIXED not in others.values() and all(len(path) == 1 for path in paths.values())
 
 
 def _nested(types: dict[tuple[str, ...], pa.DataType]) -> list[pa.Field]:

@@ -1,6 +1,7 @@
 """Parquet, a batch of rows at a time, reading only the wanted columns."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -32,6 +33,12 @@ def _tables(file: pyarrow.parquet.ParquetFile, request: Request) -> Iterator[pa.
     if not complete and not sequence:
         raise CorpusError(f"{request.file}: among the columns, {request.lacking(outline)}.")
     wanted = list(dict.fromkeys(path[0] for path in [*paths.values(), *filter(None, [sequence])]))
+    others = (
+        {}
+        if request.others is None
+        else {request.other_name(name): name for name in outline if (name,) not in paths.values()}
+    )
+    wanted += [name for name in others.values() if name not in wanted]
     size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
     first = 1
     for batch in file.iter_batches(
@@ -40,14 +47,18 @@ def _tables(file: pyarrow.parquet.ParquetFile, request: Request) -> Iterator[pa.
         columns = {name: reduce(pc.struct_field, path[1:], batch[path[0]]) for name, path in paths.items()}
         if complete and not any(_needs_care(column, name in fields.required) for name, column in columns.items()):
             texts = {name: columns[name].cast(pa.string()) for name in fields.required}
-            yield pa.table({**columns, **texts, LINE: np.arange(first, first + len(batch))})
+            table = pa.table({**columns, **texts, LINE: np.arange(first, first + len(batch))})
         else:
-            yield table_of_objects(enumerate(batch.to_pylist(), first), request)
+            table = table_of_objects(enumerate(batch.to_pylist(), first), replace(request, others=None))
+        for name, theirs in others.items():
+            table = table.append_column(name, batch[theirs].take(table[LINE].to_numpy() - first))
+        yield table
         first += len(batch)
 
 
 def _needs_care(column: pa.Array, required: bool) -> bool:
-    return bool(pa.types.is_nested(column.type) or (required and column.null_count))
+    is_bytes = pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type)
+    return bool(pa.types.is_nested(column.type) or is_bytes or (required and column.null_count))
 
 
 def _outline(fields: Iterable[pa.Field]) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.strings import printable
 from hf_textcorpora.corpora.errors import CorpusError
@@ -13,10 +15,15 @@ from hf_textcorpora.corpora.options import Options
 
 # The extra column that says where each record stands in its file.
 LINE = "__line__"
+UNITS = {"parquet": "row", "xlsx": "row", "tmx": "unit"}
 
 
 class BrokenRecord(Exception):
     """Its text is the cause."""
+
+
+class OtherFields(BrokenRecord):
+    """The record has none of the wanted fields, which a name in `columns=` mends and skipping does not."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +35,10 @@ class Fields:
     # A record may hold a list under this key instead, which `unfold` turns into rows of the required fields.
     sequence: str | None = None
     unfold: Callable[[Any], Iterable[tuple[str, ...]]] | None = None
-    # The most cells that a line of a TSV file may have if the file has no header. With 0, a header is required.
-    headerless_cells: int = 0
+    # For a table with no header: the place of each required field, told from the file's name and first rows.
+    headerless: Callable[[InputFile, list[list[str]]], dict[str, int] | None] | None = None
+    # Whether a cell after the last field of such a table is a remark, which some rows may have.
+    is_remark: Callable[[str], bool] = lambda cell: False
 
 
 def folded(name: object) -> str:
@@ -43,11 +52,18 @@ class Request:
     fields: Fields
     options: Options
     counts: Counts
+    # If set, the record's other columns are read too. It has the types that they are expected to have.
+    others: Mapping[str, pa.DataType] | None = None
 
     def __post_init__(self) -> None:
-        known = [*self.names, *filter(None, [self.fields.sequence])]
-        if unknown := [name for name in self.options.columns if name not in known]:
-            raise CorpusError(f"columns= has the key {unknown[0]!r}. Its keys are our names: {', '.join(known)}.")
+        if unknown := [name for name in self.options.columns if name not in self.all_names]:
+            raise CorpusError(
+                f"columns= has the key {unknown[0]!r}. Its keys are our names: {', '.join(self.all_names)}."
+            )
+
+    @property
+    def all_names(self) -> list[str]:
+        return [*self.names, *filter(None, [self.fields.sequence])]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -55,6 +71,16 @@ class Request:
 
     def their_name(self, name: str) -> str | int:
         return self.options.columns.get(name, name)
+
+    def other_name(self, theirs: object) -> str:
+        """What another column is called in the result, where it must not take one of our names."""
+        name = str(theirs).encode(errors="replace").decode()
+        return f"other_{name}" if name in (*self.names, LINE) else name
+
+    def has_fields(self, record: object) -> bool:
+        """Whether this is a record of ours, at least in part."""
+        names = (*self.fields.required, *filter(None, [self.fields.sequence]))
+        return isinstance(record, Mapping) and any(self.find(record, name) for name in names)
 
     def find(self, record: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
         """The keys that lead to a field, whatever their case and outer spaces."""
@@ -74,11 +100,15 @@ class Request:
         return None
 
     def where(self, line: int) -> str:
-        return f"{self.file}, {'row' if self.file.format == 'parquet' else 'line'} {line}"
+        sheet = (
+            f", sheet {self.file.declared_field!r}" if self.file.format == "xlsx" and self.file.declared_field else ""
+        )
+        return f"{self.file}{printable(sheet)}, {UNITS.get(self.file.format, 'line')} {line}"
 
-    def broken(self, line: int, cause: str) -> None:
+    def broken(self, line: int, cause: str | BrokenRecord) -> None:
         if self.options.on_error == "raise":
-            raise CorpusError(f'{self.where(line)}: {cause}. Fix it, or pass on_error="skip" to skip such records.')
+            advice = "" if isinstance(cause, OtherFields) else ' Fix it, or pass on_error="skip" to skip such records.'
+            raise CorpusError(f"{self.where(line)}: {cause}.{advice}")
         self.counts.add("broken records skipped")
 
     def lacking(self, found: Iterable[object]) -> str:

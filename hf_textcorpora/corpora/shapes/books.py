@@ -47,6 +47,8 @@ class BookShard(Shard):
 
 class Books(SingleTexts):
     name = "books"
+    reads = "text files, each a book, or tables with text and an optional book"
+    file_role = "book"
     options_class = BookOptions
     continuous = True
     title_column = "book"

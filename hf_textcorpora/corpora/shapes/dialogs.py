@@ -14,18 +14,16 @@ from datasets import Features, Value
 from hf_textcorpora.core.arguments import check_choice
 from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.tables import text_at
-from hf_textcorpora.corpora.errors import CorpusError
+from hf_textcorpora.corpora.errors import CorpusError, WiderColumns
 from hf_textcorpora.corpora.files import InputFile
 from hf_textcorpora.corpora.options import Options
 from hf_textcorpora.corpora.readers.records import read_records
 from hf_textcorpora.corpora.readers.request import BrokenRecord, Fields, Request, folded
 from hf_textcorpora.corpora.shapes.labels import LABEL_TYPES, label_type_of, with_labels
-from hf_textcorpora.corpora.shapes.shape import Files, Shard, TextPairs
+from hf_textcorpora.corpora.shapes.shape import FILES_PEEKED, Files, Shard, TextPairs
 
 SIDES = ("post", "response")
 TEXT_KEYS, SPEAKER_KEYS = ("text", "content", "value"), ("role", "sender", "from", "speaker")
-# The label's type is told from the start of this many files a split.
-FILES_PEEKED = 4
 DEEPEST_MESSAGE = 8
 
 
@@ -61,7 +59,9 @@ def _text(item: Any, depth: int = 0) -> str:
     return item
 
 
-FIELDS = Fields(SIDES, ("label",), sequence="messages", unfold=pairs_of, headerless_cells=2)
+FIELDS = Fields(
+    SIDES, ("label",), sequence="messages", unfold=pairs_of, headerless=lambda *_: {"post": 0, "response": 1}
+)
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,12 @@ class DialogOptions(Options):
 
 class Dialogs(TextPairs):
     name = "dialogs"
+    reads = "tables with post and response, TSV of two columns, or records with messages"
     options_class = DialogOptions
     tokenizer_settings = {"kind": "bpe", "template": "$A"}  # noqa: RUF012
     text_only_options = {"label_type": "none"}  # noqa: RUF012
+    # What the first records showed, or a wider type that later ones needed.
+    seen_label_type: str | None = None
 
     @classmethod
     def of_rows(cls, features: Features, options: Mapping[str, Any]) -> Self | None:
@@ -97,6 +100,9 @@ class Dialogs(TextPairs):
             self.seen_label_type = max(found, key=list(LABEL_TYPES).index)
         label = {} if self.label_type == "none" else {"label": Value(str(LABEL_TYPES[self.label_type]))}
         return Features({"post": Value("string"), "response": Value("string"), **label})
+
+    def widen(self, needed: WiderColumns) -> None:
+        self.seen_label_type = needed.label_type
 
     def _peek(self, file: InputFile) -> str:
         # A fault is reported when the file is really read.

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from hf_textcorpora.core.ragged import one_chunk
 from hf_textcorpora.core.strings import printable
-from hf_textcorpora.corpora.errors import WiderLabels
+from hf_textcorpora.corpora.errors import WiderColumns
 from hf_textcorpora.corpora.readers.request import LINE, Request
 
 # From the narrowest to the widest.
@@ -35,7 +35,7 @@ def with_labels(table: pa.Table, sides: Sequence[str], label_type: str, request:
     """The sides and, unless `label_type` is "none", the label. A record without one gets null."""
     order = list(LABEL_TYPES)
     if not fixed and order.index(found := label_type_of(table)) > order.index(label_type):
-        raise WiderLabels(
+        raise WiderColumns(
             f"{request.where(table[LINE][0].as_py())} or later has {found} labels, unlike the first records. "
             f'Pass label_type="{found}".',
             found,

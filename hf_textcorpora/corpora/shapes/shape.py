@@ -11,10 +11,14 @@ from datasets import Features, Value
 from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.hashing import stable_hashes
 from hf_textcorpora.core.tables import text_at
+from hf_textcorpora.corpora.errors import WiderColumns
 from hf_textcorpora.corpora.files import InputFile
 from hf_textcorpora.corpora.options import Options
+from hf_textcorpora.corpora.splits import FileRole
 
 Files = dict[str, list[InputFile]]
+# Columns that depend on the files are told from the start of this many files a split.
+FILES_PEEKED = 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class Shape:
     """The base of every shape: its columns, its text, its reader, and what keeps its rows together in a hold-out."""
 
     name: ClassVar[str]
+    # The files that it reads, in words, and what one of them is.
+    reads: ClassVar[str] = ""
+    file_role: ClassVar[FileRole] = "rows"
     options_class: ClassVar[type[Options]] = Options
     # Whether the rows are concatenated into blocks, and not kept apart.
     continuous: ClassVar[bool] = False
@@ -46,8 +53,6 @@ class Shape:
 
     def __init__(self, options: Any = None) -> None:
         self.options: Any = self.options_class() if options is None else options
-        # What the first records showed, or a wider type that later ones needed.
-        self.seen_label_type: str | None = None
 
     @classmethod
     def of_rows(cls, features: Features, options: Mapping[str, Any]) -> Self | None:
@@ -65,6 +70,10 @@ class Shape:
 
     def features(self, own: Files | None) -> Features:
         return Features({"text": Value("string")})
+
+    def widen(self, needed: WiderColumns) -> None:
+        """Called before a load starts again, for `features` to give what later records needed."""
+        raise needed
 
     def shards(self, files: Files, *, named: bool) -> dict[str, list[Any]]:
         """`named` is false where nothing says which split the files are."""
