@@ -149,7 +149,7 @@ class TextCorpora(ArrowBasedBuilder):
 
     def _generate_tables(self, shards: list[Any], split: str) -> Iterator[tuple[Key, pa.Table]]:
         counts = Counts()
-        tables = rebatch((table for shard in shards for table in self.preset.read(shard, counts)), 4 * BATCH_BYTES)
+        tables = rebatch((table for shard in shards for table in self._read(shard, counts)), 4 * BATCH_BYTES)
         # Reading goes on while `datasets` writes. A stream reads no more than it is asked for.
         for number, table in enumerate(in_background(tables, 1) if self.eager else tables):
             # Small files would each make a record batch of their own, which slows every later read.
@@ -161,6 +161,13 @@ class TextCorpora(ArrowBasedBuilder):
             files, folder = output_folder(self)
             stored = json.dumps([split, subject, counts.totals])
             files.pipe_file(f"{folder}/{COUNTS_PREFIX}{uuid.uuid4().hex}.json", stored.encode())
+
+    def _read(self, shard: Any, counts: Counts) -> Iterator[pa.Table]:
+        rows, counted = 0, counts.totals.total()
+        for table in self.preset.read(shard, counts):
+            rows += len(table)
+            yield table
+        counts.add("files with no rows", not rows and shard.part is None and counts.totals.total() == counted)
 
     def _prepare_split(self, split_generator: SplitGenerator, **kwargs: Any) -> None:
         super()._prepare_split(split_generator, **kwargs)

@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 from support import by_split, jsonl, load, rows, texts, workbook
 
 from hf_textcorpora import CorpusError
+from hf_textcorpora.core.counts import recording
 
 both_ways = pytest.mark.parametrize("streaming", [False, True])
 
 
 @both_ways
-def test_a_folder_of_source_code(streaming, write, tmp_path, caplog):
+def test_a_folder_of_source_code(streaming, write, tmp_path):
     documents = {
         "Makefile": "all:\n\ttrue\n",
         "README.md": "# Title\r\n\r\n  indented  \r\n",
@@ -38,11 +39,13 @@ def test_a_folder_of_source_code(streaming, write, tmp_path, caplog):
     for name, content in others.items():
         write(name, content)
     os.symlink(tmp_path, tmp_path / "src/loop")
-    assert by_split(load("text", data_dir=tmp_path, streaming=streaming)) == {"train": list(documents.values())}
-    assert all(
-        count in caplog.text
-        for count in ("3 binary files left out", "1 empty documents skipped", "1 files with no text column")
-    )
+    with recording() as counts:
+        assert by_split(load("text", data_dir=tmp_path, streaming=streaming)) == {"train": list(documents.values())}
+    assert counts["train"] == {
+        "binary files left out": 3,
+        "empty documents skipped": 1,
+        "files with no text column read as documents": 1,
+    }
     with pytest.raises(CorpusError, match=r"a\.bin is not UTF-8 text"):
         rows("text", str(tmp_path / "a.bin"), streaming=streaming)
 

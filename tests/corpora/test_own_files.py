@@ -77,7 +77,7 @@ def test_compressed_files(write, suffix, pack, streaming):
         texts("ptb", write(f"cut.txt.{suffix}", packed[:-5]), streaming=streaming)
 
 
-def test_missing_and_empty_files(write, tmp_path):
+def test_missing_and_empty_files(write, tmp_path, caplog):
     for missing in ("none.txt", "none*.txt"):
         with pytest.raises(FileNotFoundError, match="none"):
             load("ptb", str(tmp_path / missing))
@@ -86,6 +86,7 @@ def test_missing_and_empty_files(write, tmp_path):
     with pytest.raises(CorpusError, match=r"empty\.txt is empty"):
         load("ptb", write("empty.txt", "\n\n"))
     assert texts("ptb", [write("empty.txt", ""), write("full.txt", "a")]) == ["a"]
+    assert "1 files with no rows" in caplog.text
 
 
 def test_l1_the_cache_follows_content_and_options(write, tmp_path):

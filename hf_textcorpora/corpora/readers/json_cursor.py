@@ -14,6 +14,7 @@ from hf_textcorpora.corpora.readers.objects import decoder_for
 from hf_textcorpora.corpora.readers.request import Request
 
 NOT_SPACE = re.compile(r"[^ \t\r\n]")
+COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 # An error this near the end of what has been read may be a value that goes on.
 LONGEST_TOKEN = 16
 ENTRIES_OUTLINED = 64
@@ -112,6 +113,25 @@ class JsonCursor:
             if self.peek() not in (closer, ""):
                 self._take(",")
         self._place += 1
+
+    def items(self) -> Iterator[tuple[int, Any]]:
+        """The line and the value of each item of a list."""
+        parse = self._decoder.raw_decode
+        for _ in self.entries():
+            self.peek()
+            yield self.line, self.value()
+            # The items that plainly end within what has been read need none of that care.
+            text, line, place, safe = self._text, self.line, self._place, len(self._text) - LONGEST_TOKEN
+            while comma := COMMA.match(text, place):
+                try:
+                    value, end = parse(text, comma.end())
+                except ValueError:
+                    break
+                if end > safe:
+                    break
+                yield line + comma[0].count("\n"), value
+                line, place = line + text.count("\n", place, end), end
+            self._place = place
 
     def _take(self, character: str) -> None:
         if self.peek() != character:

@@ -35,9 +35,7 @@ def document_records(request: Request) -> Records:
 
 def _top_values(cursor: JsonCursor) -> Records:
     while opener := cursor.peek():
-        for _ in cursor.entries() if opener == "[" else [None]:
-            cursor.peek()
-            yield cursor.line, cursor.value()
+        yield from cursor.items() if opener == "[" else [(cursor.line, cursor.value())]
 
 
 def _at(value: Any, path: Path) -> Any:
@@ -142,6 +140,9 @@ def _entries_at(path: Path, request: Request) -> Iterator[tuple[int, str | int, 
             raise CorpusError(
                 f"{request.where(cursor.line)}: expected a list or an object here, as in the first value."
             )
+        if cursor.peek() == "[":
+            yield from ((line, place, value) for place, (line, value) in enumerate(cursor.items()))
+            continue
         for key in cursor.entries():
             cursor.peek()
             yield cursor.line, key, cursor.value()

@@ -26,22 +26,44 @@ def decoder_for(request: Request) -> json.JSONDecoder:
 
 def table_of_objects(records: Iterable[tuple[int, Any]], request: Request) -> pa.Table:
     """From (line, record) pairs. Every cell of our own columns becomes a string."""
-    rows: list[tuple[bytes | None, ...]] = []
-    lines: list[int] = []
-    sources: list[Any] = []
-    for line, record in records:
-        try:
-            found = list(_rows(record, request))
-        except BrokenRecord as error:
-            request.broken(line, error)
-        else:
-            rows += found
-            lines += [line] * len(found)
-            sources += [record] * len(found)
-    columns = {name: pa.array([row[at] for row in rows], pa.string()) for at, name in enumerate(request.names)}
+    records = list(records)
+    lines, sources = [line for line, _ in records], [record for _, record in records]
+    if (columns := _plain_columns(sources, request)) is None:
+        rows: list[tuple[bytes | None, ...]] = []
+        lines, sources = [], []
+        for line, record in records:
+            try:
+                found = list(_rows(record, request))
+            except BrokenRecord as error:
+                request.broken(line, error)
+            else:
+                rows += found
+                lines += [line] * len(found)
+                sources += [record] * len(found)
+        columns = {name: pa.array([row[at] for row in rows], pa.string()) for at, name in enumerate(request.names)}
     if request.others is not None:
         columns |= _other_columns([record if isinstance(record, dict) else {} for record in sources], request)
     return pa.table({**columns, LINE: pa.array(lines, pa.int64())})
+
+
+def _plain_columns(records: list[Any], request: Request) -> dict[str, pa.Array] | None:
+    """For the usual case, in which all records have the same keys and a string under each of ours."""
+    if set(map(type, records)) != {dict} or set(map(len, records)) != {len(set().union(*records))}:
+        return None
+    columns = {}
+    for name in request.names:
+        path = request.find(records[0], name)
+        if path is None and name in request.fields.optional and "." not in str(request.their_name(name)):
+            columns[name] = pa.nulls(len(records), pa.string())
+            continue
+        cells = [record[path[0]] for record in records] if path and len(path) == 1 else []
+        if set(map(type, cells)) != {str}:
+            return None
+        try:
+            columns[name] = pa.array(cells, pa.string())
+        except UnicodeError:
+            return None
+    return columns
 
 
 def _other_columns(records: list[dict[str, Any]], request: Request) -> dict[str, pa.Array]:

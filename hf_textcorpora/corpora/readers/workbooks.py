@@ -63,7 +63,7 @@ def _sheets(request: Request) -> dict[str, Rows]:
                 )
             sheets = {}
             for name in workbook.sheet_names if wanted is None else [wanted]:
-                sheet = workbook.get_sheet_by_name(name)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 # Empty rows at the top keep the numbers of the others right. Empty columns at the left go.
                 rows: list[list[Any]] = [[]] * (sheet.start or (0, 0))[0] + sheet.to_python(skip_empty_area=True)
                 sheets[name] = [list(map(_as_typed, row)) for row in rows]

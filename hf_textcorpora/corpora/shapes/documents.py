@@ -140,7 +140,9 @@ class Documents(SingleTexts):
         options = self.options
         if is_binary(file, options.encoding):
             if file.named:
-                raise CorpusError(f"{file} is not {options.encoding.upper()} text. If it is text, name its encoding=.")
+                raise CorpusError(
+                    f"{file} is not {options.encoding.upper()} text: it has a zero byte, or starts as a binary format does."
+                )
             counts.add("binary files left out")
             return
         try:
@@ -155,6 +157,8 @@ class Documents(SingleTexts):
         if (blank := is_blank(table["text"])).any():
             counts.add(f"empty {self.options.sample_by}s skipped", blank.sum())
             table = table.filter(~blank)
+        if table.num_columns == 1 and not self._types:
+            return table
         try:
             return pa.table(
                 {"text": table["text"], **{name: as_type(table, name, kind) for name, kind in self._types.items()}}
