@@ -127,6 +127,7 @@ class InputFile:
             zipfile.BadZipFile,
             zlib.error,
             NotImplementedError,
+            UnicodeDecodeError,
         )
         if self.download_config is not None:
             # Each remote file system has errors of its own.

@@ -1,6 +1,5 @@
 """A file as one document, or as its paragraphs or lines. White space stays exactly as it is."""
 
-import codecs
 import re
 from collections.abc import Iterator
 
@@ -30,8 +29,11 @@ def is_binary(file: InputFile, encoding: str) -> bool:
     if head.startswith(BINARY_STARTS):
         return True
     wide = next((name for bom, name in OTHER_BOMS.items() if head.startswith(bom)), encoding)
-    text = codecs.getincrementaldecoder(wide)("replace").decode(head)
-    return "\0" in text or ("\ufffd" in text and bool(CONTROL_BYTE.search(text.encode())))
+    text = head.decode(wide, "replace")
+    # The last character may have been cut in two.
+    return "\0" in text or (
+        "\ufffd" in text[: len(text) - (len(head) == HEAD_BYTES)] and bool(CONTROL_BYTE.search(text.encode()))
+    )
 
 
 def read_document(file: InputFile, encoding: str, sample_by: str) -> Iterator[pa.Array]:

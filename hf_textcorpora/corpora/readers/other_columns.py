@@ -37,7 +37,7 @@ def _type_of(values: Sequence[Any], depth: int = 0) -> pa.DataType:
         and 0 < len(keys := dict.fromkeys(chain.from_iterable(values))) <= MOST_FIELDS
     ):
         fields = {key: _type_of([value.get(key) for value in values], depth + 1) for key in keys}
-        return MIXED if MIXED in fields.values() else pa.struct(fields)
+        return MIXED if MIXED in fields.values() or "\0" in "".join(keys) else pa.struct(fields)
     return SCALARS.get(kinds, MIXED)
 
 

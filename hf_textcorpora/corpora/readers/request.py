@@ -74,7 +74,7 @@ class Request:
 
     def other_name(self, theirs: object) -> str:
         """What another column is called in the result, where it must not take one of our names."""
-        name = str(theirs).encode(errors="replace").decode()
+        name = str(theirs).replace("\0", "?").encode(errors="replace").decode()
         return f"other_{name}" if name in (*self.names, LINE) else name
 
     def has_fields(self, record: object) -> bool:

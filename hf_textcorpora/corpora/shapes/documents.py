@@ -141,7 +141,7 @@ class Documents(SingleTexts):
         if is_binary(file, options.encoding):
             if file.named:
                 raise CorpusError(
-                    f"{file} is not {options.encoding.upper()} text: it has a zero byte, or starts as a binary format does."
+                    f"{file} is not {options.encoding.upper()} text: it has a zero byte or a binary start."
                 )
             counts.add("binary files left out")
             return
