@@ -13,6 +13,7 @@ from hf_textcorpora.batching.windows import RandomWindows
 from hf_textcorpora.corpora.errors import CorpusError
 from hf_textcorpora.jobs.job import Job
 from hf_textcorpora.jobs.preparing import prepare
+from hf_textcorpora.jobs.previews import preview
 from hf_textcorpora.publishing.exporting import export
 from hf_textcorpora.publishing.reporting import report
 from hf_textcorpora.steps.apply import apply
@@ -22,6 +23,7 @@ from hf_textcorpora.steps.pack import Pack
 from hf_textcorpora.steps.pad import Pad
 from hf_textcorpora.steps.step import Step
 from hf_textcorpora.steps.tokenize import Tokenize
+from hf_textcorpora.steps.tokenize_chat import TokenizeChat
 from hf_textcorpora.steps.tokenize_dialog import TokenizeDialog
 from hf_textcorpora.steps.tokenize_pairs import TokenizePairs
 from hf_textcorpora.tokenization.loading import load_tokenizer
@@ -45,6 +47,7 @@ __all__ = [
     "StreamBatches",
     "TokenBudgetSampler",
     "Tokenize",
+    "TokenizeChat",
     "TokenizeDialog",
     "TokenizePairs",
     "apply",
@@ -52,6 +55,7 @@ __all__ = [
     "load_tokenizer",
     "mix",
     "prepare",
+    "preview",
     "report",
     "train_tokenizer",
 ]

@@ -19,10 +19,13 @@ import hf_textcorpora as htc
 
 ROOT = Path(__file__).parent.parent
 NAMES = ["novels", "ptb", "ptb_char", "en_fr", "dialogs", "arabic"]
+# The built-in chats, whose rows are not text.
+CHAT = "chat"
 # These have a sample and no corpus.
 OWN_NAMES = ["text", "translation"]
 SAMPLE_AND_REAL = [pytest.param(True, id="sample"), pytest.param(False, id="real", marks=pytest.mark.real)]
 GPT2, ROBERTA, T5 = "openai-community/gpt2", "FacebookAI/roberta-base", "google-t5/t5-small"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BERT = "google-bert/bert-base-uncased"
 # Shared between tests, so copy one before changing it.
 tokenizer = cache(htc.load_tokenizer)

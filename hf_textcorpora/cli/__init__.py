@@ -8,6 +8,7 @@ import sys
 import typer
 
 from hf_textcorpora.cli import corpora, publishing, training
+from hf_textcorpora.cli.job_options import JOB_OPTIONS
 from hf_textcorpora.cli.loading_options import OPTIONS
 from hf_textcorpora.core.strings import printable
 from hf_textcorpora.corpora.errors import PathAsName
@@ -50,5 +51,5 @@ def _mended(error: PathAsName) -> str:
 
 def _flags_named(message: str) -> str:
     """Messages name the keywords of the Python interface."""
-    names = [name for name in (*OPTIONS, "tokenizer", "max_length", "validation") if f" {name}=" in message]
+    names = [name for name in (*OPTIONS, *JOB_OPTIONS) if f" {name}=" in message]
     return f" Here, see {' and '.join('--' + name.replace('_', '-') for name in names)}." if names else ""

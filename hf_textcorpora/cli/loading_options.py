@@ -14,43 +14,50 @@ TokenizerChoice = Annotated[
 ]
 
 
-def _option(kind: Any, text: str) -> Any:
-    return Annotated[kind, typer.Option(help=text, rich_help_panel="Loading", show_default=False)]
+def option(kind: Any, text: str, panel: str = "Loading") -> Any:
+    return Annotated[kind, typer.Option(help=text, rich_help_panel=panel, show_default=False)]
 
 
 OPTIONS = {
-    "sample": _option(bool | None, "Use the small built-in sample, with no network."),
-    "data_files": _option(list[str] | None, "Your own file, glob or URL, or SPLIT=FILE. Repeat it for more."),
-    "data_dir": _option(str | None, "A folder of your own files."),
-    "encoding": _option(str | None, "Of your files, if not UTF-8."),
-    "columns": _option(list[str] | None, "OURS=YOURS, as in post=question. A number is a place from 0."),
-    "on_error": _option(str | None, "'skip' skips and counts broken records."),
-    "format": _option(str | None, "text, csv, tsv, json, jsonl, parquet, xlsx or tmx, whatever the suffix says."),
-    "field": _option(
+    "sample": option(bool | None, "Use the small built-in sample, with no network."),
+    "data_files": option(list[str] | None, "Your own file, glob or URL, or SPLIT=FILE. Repeat it for more."),
+    "data_dir": option(str | None, "A folder of your own files."),
+    "encoding": option(str | None, "Of your files, if not UTF-8."),
+    "columns": option(list[str] | None, "OURS=YOURS, as in post=question. A number is a place from 0."),
+    "on_error": option(str | None, "'skip' skips and counts broken records."),
+    "format": option(str | None, "text, csv, tsv, json, jsonl, parquet, xlsx or tmx, whatever the suffix says."),
+    "field": option(
         list[str] | None, "The JSON key or the sheet with the records, or SPLIT=FIELD. Repeat it for more."
     ),
-    "sample_by": _option(str | None, "text: a row is a document, a paragraph or a line."),
-    "other_columns": _option(str | None, "text: keep, scan or drop a table's other columns."),
-    "languages": _option(str | None, "translation: the source and the target, as in de,en."),
-    "books": _option(list[str] | None, "novels: only these books."),
-    "train_ratio": _option(float | None, "novels: train's share of each stripe."),
-    "train_samples": _option(int | None, "novels: the number of stripes."),
-    "shards": _option(int | None, "arabic: the number of train shards."),
+    "sample_by": option(str | None, "text: a row is a document, a paragraph or a line."),
+    "other_columns": option(str | None, "text: keep, scan or drop a table's other columns."),
+    "turn_separator": option(str | None, "chat and dialogs: what stands between the turns of one text."),
+    "languages": option(str | None, "translation: the source and the target, as in de,en."),
+    "books": option(list[str] | None, "novels: only these books."),
+    "train_ratio": option(float | None, "novels: train's share of each stripe."),
+    "train_samples": option(int | None, "novels: the number of stripes."),
+    "shards": option(int | None, "arabic: the number of train shards."),
 }
 
 
 def with_loading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command these options, gathered in its `loading` argument as keywords of `load_dataset`."""
 
+    return with_options(command, "loading", OPTIONS, _as_keywords)
+
+
+def with_options(
+    command: Callable[..., None], argument: str, options: dict[str, Any], convert: Callable[[dict[str, Any]], Any]
+) -> Callable[..., None]:
     @wraps(command)
     def gathering(**given: Any) -> None:
-        chosen = {name: value for name in OPTIONS if (value := given.pop(name)) is not None}
-        command(**given, loading=_as_keywords(chosen))
+        chosen = {name: value for name in options if (value := given.pop(name)) is not None}
+        command(**given, **{argument: convert(chosen)})
 
-    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "loading"]
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != argument]
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in OPTIONS.items()
+        for name, annotation in options.items()
     ]
     gathering.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}

@@ -10,7 +10,7 @@ import typer
 import hf_textcorpora as htc
 from hf_textcorpora.cli.loading_options import Name, TokenizerChoice, with_loading_options
 from hf_textcorpora.core.strings import printable
-from hf_textcorpora.jobs.corpus import Corpus
+from hf_textcorpora.jobs.corpus import Corpus, as_splits
 
 app = typer.Typer()
 
@@ -29,7 +29,9 @@ def report(
     from hf_textcorpora.publishing import figures
 
     corpus = Corpus.of(name, **loading)
-    found = htc.report(corpus.splits, corpus.tokenizer(tokenizer), columns=corpus.shape.text_columns)
+    found = htc.report(
+        corpus.as_text(as_splits(corpus.splits)), corpus.tokenizer(tokenizer), columns=corpus.shape.text_columns
+    )
     if plot is not None:
         figures.plot(found, plot)
     if as_json:

@@ -3,22 +3,20 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import rich
 import typer
 
 import hf_textcorpora as htc
-from hf_textcorpora.cli.loading_options import Name, TokenizerChoice, with_loading_options
+from hf_textcorpora.cli.job_options import with_job_options
+from hf_textcorpora.cli.loading_options import Name, with_loading_options
 from hf_textcorpora.core.folders import staged
 from hf_textcorpora.core.installation import require
 from hf_textcorpora.core.strings import printable
 from hf_textcorpora.jobs.corpus import Corpus
-from hf_textcorpora.tasks import TASKS
+from hf_textcorpora.jobs.statistics import statistics_lines
 
 app = typer.Typer()
 Out = Annotated[Path, typer.Option(help="A new folder, or one that this command wrote.")]
-Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(TASKS)}.")]
-MaxLength = Annotated[int | None, typer.Option(help="Tokens a row.")]
-Packing = Annotated[bool, typer.Option(help="Pack whole rows by best fit.")]
-Validation = Annotated[float, typer.Option(help="The share of train to hold out if there is no validation split.")]
 
 
 @app.command()
@@ -57,36 +55,37 @@ def train_tokenizer(
         if kind is None:
             tokenizer = corpus.trained_tokenizer(**settings)
         else:
-            tokenizer = htc.train_tokenizer(corpus.train, **settings | {"kind": kind})
+            tokenizer = htc.train_tokenizer(corpus.as_text(corpus.train), **settings | {"kind": kind})
         tokenizer.save_pretrained(staging.path)
     print(f"Saved a tokenizer of {len(tokenizer):,} ids in {printable(str(out))}")
 
 
 @app.command()
 @with_loading_options
+@with_job_options
+def preview(
+    name: Name, rows: Annotated[int, typer.Option(min=1, help="How many to show.")] = 3, *, settings: Any, loading: Any
+) -> None:
+    """Show the first rows as the model gets them, and the statistics."""
+    rich.get_console().print(htc.prepare(name, **settings, **loading).preview(rows), soft_wrap=True)
+
+
+@app.command()
+@with_loading_options
+@with_job_options
 def prepare(
     name: Name,
     out: Out,
-    tokenizer: TokenizerChoice = None,
-    task: Task = None,
-    max_length: MaxLength = None,
-    pack: Packing = False,
-    validation: Validation = 0.02,
     spark: Annotated[str | None, typer.Option(metavar="MASTER", help="Work on Spark, and write Parquet.")] = None,
     *,
+    settings: Any,
     loading: Any,
 ) -> None:
     """Save token ids, ready for training, with their tokenizer."""
     with staged(out, "prepare") as staging:
-        settings: Any = {
-            "tokenizer": tokenizer,
-            "task": task,
-            "max_length": max_length,
-            "pack": pack,
-            "validation": validation,
-        }
         job = htc.prepare(name, **settings, **loading, streaming=spark is not None)
         if spark is None:
+            print(*statistics_lines(job.statistics), sep="\n")
             job.dataset.save_to_disk(staging.path)
         else:
             from hf_textcorpora.spark import write_parquet
@@ -99,17 +98,13 @@ def prepare(
 
 @app.command()
 @with_loading_options
+@with_job_options
 def train(
     name: Name,
     out: Annotated[Path | None, typer.Option(help="A new folder. By default NAME-model.")] = None,
     model: Annotated[
         str | None, typer.Option(help="A Hub id or folder to fine-tune. By default a small new model.")
     ] = None,
-    tokenizer: TokenizerChoice = None,
-    task: Task = None,
-    max_length: MaxLength = None,
-    pack: Packing = False,
-    validation: Validation = 0.02,
     steps: Annotated[int, typer.Option("--steps", "--max-steps", min=1)] = 1000,
     batch_size: Annotated[int | None, typer.Option(min=1, help="By default 16, or 64 for translation.")] = None,
     learning_rate: float | None = None,
@@ -117,15 +112,17 @@ def train(
     seed: int = 0,
     resume: Annotated[bool, typer.Option(help="Go on from the last checkpoint in the folder.")] = False,
     *,
+    settings: Any,
     loading: Any,
 ) -> None:
     """Train or fine-tune a model, and save it ready for `transformers`."""
     require("accelerate")
     from hf_textcorpora.jobs import training_run
 
-    settings: Any = {"task": task, "max_length": max_length, "pack": pack, "validation": validation}
-    job = htc.prepare(name, tokenizer=tokenizer or model, **settings, **loading)
     folder = out or Path(f"{name}-model")
+    earlier = training_run.fixed_options(folder) if resume else {}
+    job = htc.prepare(name, **{"tokenizer": model} | earlier | settings, **loading)
+    print(*statistics_lines(job.statistics), sep="\n", flush=True)
     batch_size = batch_size or job.setup.batch_size
     schedule = training_run.Schedule(model, steps, batch_size, learning_rate, save_every, seed)
     if results := training_run.train(job, folder, schedule, resume=resume):

@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 from datasets.formatting.formatting import LazyBatch, PythonFormatter
 
+from hf_textcorpora.core.json_cells import as_json, json_lists
+
 NOT_A_BATCH = "A step takes a batch of rows: use apply(dataset, step) or dataset.map(step, batched=True)."
 
 
-def as_table(batch: Any, texts: Sequence[str] | None) -> pa.Table:
+def as_table(batch: Any, texts: Sequence[str] | None, objects: Sequence[str] = ()) -> pa.Table:
     """If `texts` names any columns, a dict's other columns are converted only where they hold lists."""
     if isinstance(batch, pa.Table):
         return batch
@@ -21,22 +23,28 @@ def as_table(batch: Any, texts: Sequence[str] | None) -> pa.Table:
         # A function that calls a step may have changed some columns first.
         opened = {name: cells for name, cells in batch.data.items() if isinstance(cells, list | np.ndarray)}
         stored = dict(zip(batch.pa_table.column_names, batch.pa_table.columns, strict=True)) if opened else None
-        return batch.pa_table if stored is None else pa.table(stored | _as_arrays(opened, texts))
+        return batch.pa_table if stored is None else pa.table(stored | _as_arrays(opened, texts, objects))
     if not isinstance(batch, Mapping) or any(isinstance(column, str | Mapping) for column in batch.values()):
         raise TypeError(NOT_A_BATCH)
-    table = pa.table(_as_arrays(batch, texts) or _as_arrays(batch, None))
+    table = pa.table(_as_arrays(batch, texts, objects) or _as_arrays(batch, None, objects))
     if not texts and "input_ids" in table.column_names and pa.types.is_integer(table["input_ids"].type):
         raise TypeError(NOT_A_BATCH)
     return table
 
 
-def _as_arrays(columns: Mapping[str, Any], texts: Sequence[str] | None) -> dict[str, pa.Array]:
+def _as_arrays(columns: Mapping[str, Any], texts: Sequence[str] | None, objects: Sequence[str]) -> dict[str, pa.Array]:
     wanted = {name for path in texts or columns for name in (path, path.partition(".")[0])}
     return {
-        name: _as_array(cells)
+        name: _as_json(cells) if name in objects else _as_array(cells)
         for name, cells in columns.items()
         if name in wanted or (len(cells) and (isinstance(cells[0], list) or getattr(cells[0], "ndim", 0) == 1))
     }
+
+
+def _as_json(column: Any) -> pa.Array:
+    if any(isinstance(cell, str) for cell in column):
+        return pa.array(column)
+    return json_lists([None if cell is None else [*map(as_json, cell)] for cell in column])
 
 
 def _as_array(column: Any) -> pa.Array:

@@ -108,7 +108,11 @@ def is_string(kind: pa.DataType) -> bool:
 def holds_text(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         return holds_text(kind.value_type)
-    return is_string(kind) or any(holds_text(kind.field(index).type) for index in range(kind.num_fields))
+    return (
+        is_string(kind)
+        or kind == pa.json_()
+        or any(holds_text(kind.field(index).type) for index in range(kind.num_fields))
+    )
 
 
 def column_paths(schema: pa.Schema) -> list[str]:

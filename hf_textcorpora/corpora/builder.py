@@ -29,6 +29,7 @@ from hf_textcorpora.corpora.shapes.shape import Files
 
 BUILDER_ARGUMENTS = set(inspect.signature(ArrowBasedBuilder.__init__).parameters)
 COUNTS_PREFIX = "counts-"
+FILE_OPTIONS = {"encoding", "columns", "format", "field", "turn_separator"}
 leave_unpatched(__name__)
 
 
@@ -59,7 +60,7 @@ class TextCorpora(ArrowBasedBuilder):
         self.given_features = kwargs.get("features")
         if data_files is None and data_dir is None:
             # These describe the user's files, and could only garble ours.
-            self.preset = kind(given | dict.fromkeys(["encoding", "columns", "format", "field"]))
+            self.preset = kind(given | dict.fromkeys(given.keys() & FILE_OPTIONS))
         elif self.preset.options.sample:
             raise ValueError("Pass either sample=True or your own files, not both.")
         else:

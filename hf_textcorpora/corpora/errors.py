@@ -18,6 +18,10 @@ class NotText(CorpusError):
     """A file, or a line of it, is not in the encoding."""
 
 
+class NoHeader(CorpusError):
+    """No row of a table has the wanted names."""
+
+
 class WiderColumns(CorpusError):
     """Later records need a column or a type that the first ones did not show. An eager load starts again with it."""
 

@@ -35,3 +35,14 @@ class Options:
             codecs.lookup(self.encoding)
         except LookupError:
             raise ValueError(f"encoding={self.encoding!r} is not an encoding that Python knows.") from None
+
+
+@dataclass(frozen=True)
+class TurnOptions(Options):
+    # What stands between the turns of a conversation that is one text.
+    turn_separator: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.turn_separator is not None and not (isinstance(self.turn_separator, str) and self.turn_separator):
+            raise ValueError(f'turn_separator is a text such as "__eou__"; got {self.turn_separator!r}.')

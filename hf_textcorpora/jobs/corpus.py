@@ -13,10 +13,11 @@ from hf_textcorpora.core.tables import DatasetLike, first_tables, schema_of
 from hf_textcorpora.corpora.presets import preset_named
 from hf_textcorpora.corpora.presets.preset import Preset
 from hf_textcorpora.corpora.registration import NAME
+from hf_textcorpora.corpora.shapes.conversations import Conversations
 from hf_textcorpora.corpora.shapes.matching import renamed_paths, shape_of
 from hf_textcorpora.corpora.shapes.shape import Shape
 from hf_textcorpora.steps.apply import apply
-from hf_textcorpora.steps.choosing import RenameColumns
+from hf_textcorpora.steps.choosing import AsText, RenameColumns
 from hf_textcorpora.steps.pipeline import StepLike
 from hf_textcorpora.steps.tokenizing import OnUnknown
 from hf_textcorpora.tasks import task_for
@@ -74,6 +75,10 @@ class Corpus:
             )
         return self.splits["train"]
 
+    def as_text(self, rows: Any) -> Any:
+        """One split or several, with a string in each of the shape's text columns."""
+        return apply(rows, AsText(self.shape)) if isinstance(self.shape, Conversations) else rows
+
     def task(self, choice: str | type[Task] | None = None) -> type[Task]:
         return task_for(self.shape, choice or (self.preset.task if self.preset else None), self.name)
 
@@ -93,7 +98,7 @@ class Corpus:
 
     def trained_tokenizer(self, **changes: Any) -> FastTokenizer:
         """Trained on the train split, with the settings of the preset's tokenizer or else of the shape."""
-        rows, settings = self.train, dict(self.shape.tokenizer_settings)
+        rows, settings = self.as_text(self.train), dict(self.shape.tokenizer_settings)
         if self._usual_tokenizer in shipped_names():
             settings = recipe_of(self._usual_tokenizer)["settings"]
             # Other splits may hold what train does not.
@@ -134,9 +139,9 @@ def _splits_of(source: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         all(isinstance(rows, kind) for rows in splits.values()) for kind in (Dataset, IterableDataset)
     ):
         raise TypeError(f"Expected a config's name, a Dataset, a DatasetDict or a stream, not {type(source).__name__}.")
-    if unknown := options.keys() - {"columns", "languages"}:
+    if unknown := options.keys() - {"columns", "languages", "on_error"}:
         raise ValueError(
-            f"{min(unknown)}= is not an option of the task, and a dataset takes only columns= and languages=."
+            f"{min(unknown)}= is not an option of the task. A dataset takes only columns=, languages= and on_error=."
         )
     if names := renamed_paths(schema_of(next(iter(splits.values()))), options):
         return dict(apply(as_splits(splits), RenameColumns(names)))

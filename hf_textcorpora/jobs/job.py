@@ -15,6 +15,7 @@ from hf_textcorpora.core.counts import CountsBySplit
 from hf_textcorpora.core.installation import require
 from hf_textcorpora.core.tables import tables_of
 from hf_textcorpora.jobs.corpus import Corpus
+from hf_textcorpora.jobs.previews import Preview, first_rows, preview_of
 from hf_textcorpora.jobs.scoring import evaluation_batches
 from hf_textcorpora.jobs.statistics import Statistics, count_rows, split_statistics
 from hf_textcorpora.tasks.task import Task
@@ -72,6 +73,17 @@ class Job:
             for split, rows in self.dataset.items()
         }
 
+    def preview(self, rows: int = 3) -> Preview:
+        """The first rows of train as the model gets them, and then the statistics. Print the result.
+
+        Args:
+            rows: How many to show.
+        """
+        first, setup = first_rows(self.dataset["train"], rows), self.setup
+        statistics = self.statistics if isinstance(self.dataset, DatasetDict) else {}
+        of_labels = setup.labels_tokenizer if setup.is_encoder_decoder else None
+        return preview_of(first, self.collator, self.tokenizer, statistics, of_labels)
+
     def _collator_for(self, model: "Module", splits: list[Any]) -> Any:
         require("torch")
         from hf_textcorpora.jobs.fit import fitted_collator
@@ -91,6 +103,8 @@ class Job:
 
         given = {"train_dataset": self.dataset["train"], "eval_dataset": self.dataset.get("validation")}
         given |= {"data_collator": self._collator_for(model, list(self.dataset.values()))}
+        if (generation := getattr(model, "generation_config", None)) is not None:
+            self.setup.set_up_generation(generation)
         return JobTrainer(model, args, task=self.setup, **given | {"processing_class": self.tokenizer} | kwargs)
 
     def evaluate(self, model: "Module", split: str = "validation", *, batch_size: int = 16) -> dict[str, float]:

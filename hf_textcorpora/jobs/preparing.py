@@ -34,7 +34,8 @@ def prepare(
 
     Args:
         source: A config's name, or a `Dataset`, `DatasetDict` or stream. A dataset with the column `text` is
-            documents, one with `post` and `response` is dialogs, and one with `translation` is pairs of languages.
+            documents, one with `post` and `response` is dialogs, one with `translation` is pairs of languages, and
+            one with `messages` or another layout of the config "chat" is conversations.
         steps: Steps or functions to run on the text first.
         tokenizer: A shipped name, a path, a Hub id, a tokenizer, or "train". By default it is the config's own, or one
             trained on the train split.
@@ -43,8 +44,8 @@ def prepare(
         pack: Whether to pack whole rows by best fit. Documents and running text are always concatenated.
         validation: The share of train to hold out if there is no validation split.
         cache_key: The version of your own `steps`, which otherwise run each time.
-        **options: The task's options, such as `probability`, and those of `load_dataset` for a config's name. For a
-            dataset, `columns` maps our names to its own, and `languages` sets the direction.
+        **options: The task's options, such as `probability` or `train_on`, and those of `load_dataset` for a
+            config's name. For a dataset, `columns` maps our names to its own, and `languages` sets the direction.
 
     Example:
         >>> job = prepare(Dataset.from_dict({"text": ["the aer", "the"]}), tokenizer="ptb", max_length=4, validation=0)

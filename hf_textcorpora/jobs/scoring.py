@@ -11,7 +11,7 @@ from hf_textcorpora.batching.collator import collate_table, fastest_for
 from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.sampler import longest_first, row_lengths
 from hf_textcorpora.batching.tensors import with_tensor_kind
-from hf_textcorpora.core.sequences import IGNORED
+from hf_textcorpora.core.sequences import IGNORED, is_labels
 from hf_textcorpora.core.tables import tables_of
 
 ROWS_COUNTED_AT_ONCE = 256
@@ -32,7 +32,7 @@ def targets_of(rows: Any, collator: Any) -> Iterator[np.ndarray]:
     if hasattr(collator, "return_tensors"):
         collator = with_tensor_kind(collator, "np")
     for batch in evaluation_batches(rows, collator, ROWS_COUNTED_AT_ONCE):
-        labels = np.asarray(batch["labels"])
+        labels = np.concatenate([np.empty(0, np.int64), *(np.ravel(batch[name]) for name in filter(is_labels, batch))])
         yield labels[labels != IGNORED]
 
 

@@ -1,7 +1,7 @@
 """What became of each split on its way from text to batches."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow.compute as pc
@@ -9,6 +9,7 @@ from datasets import Dataset
 
 from hf_textcorpora.core.counts import recording
 from hf_textcorpora.core.sequences import is_ids
+from hf_textcorpora.core.strings import printable
 from hf_textcorpora.core.tables import tables_of
 from hf_textcorpora.jobs.scoring import targets_of
 
@@ -34,6 +35,15 @@ def split_statistics(
         "rows_out": rows_out,
         "tokens": tokens,
         "targets": sum(map(len, targets_of(rows, collator))),
-        "fill": tokens / max(rows_out * (max_length or 0), 1),
+        **({"fill": tokens / max(rows_out * max_length, 1)} if max_length else {}),
         **sum(streamed.values(), Counter(counts)),
     }
+
+
+def statistics_lines(statistics: Statistics) -> Iterator[str]:
+    for split, figures in statistics.items():
+        counts = dict(figures)
+        rows_in, rows_out, tokens, targets = (counts.pop(name) for name in ("rows_in", "rows_out", "tokens", "targets"))
+        fill = f", {counts.pop('fill'):.0%} full" if "fill" in counts else ""
+        yield printable(f"{split}: {rows_in:,} rows in, {rows_out:,} out{fill}; {tokens:,} tokens, {targets:,} targets")
+        yield from (printable(f"  {count:,} {what}") for what, count in counts.items())

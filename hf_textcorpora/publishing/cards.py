@@ -10,7 +10,7 @@ from huggingface_hub.repocard_data import CardData
 from hf_textcorpora.core.installation import shipped_folder
 from hf_textcorpora.corpora.presets import PRESETS
 from hf_textcorpora.corpora.presets.preset import Preset
-from hf_textcorpora.jobs.corpus import Corpus
+from hf_textcorpora.jobs.corpus import Corpus, as_splits
 from hf_textcorpora.publishing.figures import as_markdown
 from hf_textcorpora.publishing.reporting import report
 
@@ -39,7 +39,7 @@ def terms_of(preset: Preset) -> str:
 
 def fresh_card(name: str) -> str:
     corpus = Corpus.of(name)
-    preset, figures = PRESETS[name](), report(corpus.splits, corpus.tokenizer(None))
+    preset, figures = PRESETS[name](), report(corpus.as_text(as_splits(corpus.splits)), corpus.tokenizer(None))
     metadata: Any = DatasetCardData(
         pretty_name=name,
         language=list(preset.languages),

@@ -87,14 +87,16 @@ def _stage(root: Path, name: str, corpus: Corpus, choice: TokenizerChoice, token
             shape=corpus.shape, tokenizer=tokenizer, max_length=None, on_unknown=corpus.on_unknown(choice)
         )
         configs[name + IDS_SUFFIX] = apply(as_splits(splits), *task.steps(training=False))
+        tokenizer = task.tokenizer
+    texts = corpus.as_text(as_splits(splits))
     try:
-        figures = report(splits, tokenizer, columns=columns)
+        figures = report(texts, tokenizer, columns=columns)
         tokenizer.save_pretrained(root / "tokenizers" / name)
     except NotCovered as error:
         if tokenized or choice is not None:
             raise
         logger.warning("%s is exported without a tokenizer. %s", name, error)
-        figures = report(splits, columns=columns)
+        figures = report(texts, columns=columns)
     if empty := [split for split, found in figures.items() if not found["rows"]]:
         raise ValueError(f"The {empty[0]} split of {name} has no rows, and `datasets` could not read its export.")
     files = {

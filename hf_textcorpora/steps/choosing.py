@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from hf_textcorpora.core.tables import column_at
+from hf_textcorpora.corpora.shapes.conversations import Conversations
 from hf_textcorpora.corpora.shapes.shape import Shape
 from hf_textcorpora.steps.step import LABEL_COLUMNS, Change, ColumnStep, Context
 
@@ -44,6 +45,33 @@ class SelectColumns(ColumnStep):
 
     def run(self, tables: Iterable[pa.Table], context: Context) -> Iterator[pa.Table]:
         return (self.change(table, context).onto(table) for table in tables)
+
+
+class AsMessages(ColumnStep):
+    """Rows of any layout as `messages` and `tools`."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+
+    @property
+    def text_paths(self) -> Sequence[str]:
+        return self.shape.columns
+
+    def change(self, table: pa.Table, context: Context) -> Change:
+        chats = self.shape.as_messages(table, context.counts, context.first_row)
+        return Change(
+            {name: chats[name] for name in chats.column_names if name in ("messages", "tools")}, replaces_all=True
+        )
+
+
+class AsText(ColumnStep):
+    """Each conversation as one text, for figures and for training a tokenizer."""
+
+    def __init__(self, shape: Conversations) -> None:
+        self.shape = shape
+
+    def change(self, table: pa.Table, context: Context) -> Change:
+        return Change({"messages": self.shape.texts_of(table)}, replaces_all=True)
 
 
 class HeldOut(ColumnStep):

@@ -110,6 +110,11 @@ class Step(ABC):
         return None
 
     @property
+    def json_paths(self) -> Sequence[str]:
+        """Those among them that hold lists of objects, which no one Arrow type may fit."""
+        return ()
+
+    @property
     def id_columns(self) -> Sequence[str]:
         """The columns that it makes from text, which no other step may make again."""
         return ()
@@ -149,7 +154,7 @@ class Step(ABC):
         if self.needs_first_pass:
             raise TypeError(f"{type(self).__name__} needs a first pass, which map cannot give. Use apply.")
         self.begin()
-        table = as_table(batch, self.text_paths)
+        table = as_table(batch, self.text_paths, self.json_paths)
         # A book in a thousand parts must not bring a thousand copies of its text.
         gone = droppable_text(table.schema) if self.splits_rows else []
         context = Context(Counts(), indices[0] if indices else None, gone)

@@ -1,4 +1,4 @@
-"""Predicting the next token: of a whole text, or of the second text of a pair."""
+"""Predicting the next token: of a whole text, of the second text of a pair, or of an assistant's turns."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -11,11 +11,13 @@ from tokenizers import processors
 from hf_textcorpora.batching.causal import CausalLMCollator
 from hf_textcorpora.core.sequences import IGNORED
 from hf_textcorpora.core.tables import text_at
+from hf_textcorpora.corpora.shapes.conversations import Conversations
 from hf_textcorpora.corpora.shapes.shape import SingleTexts, TextPairs
 from hf_textcorpora.steps.pack import Pack
 from hf_textcorpora.steps.running_text import ContinueRows
 from hf_textcorpora.steps.step import Step
 from hf_textcorpora.steps.tokenize_dialog import TokenizeDialog
+from hf_textcorpora.tasks.chats import ChatTask
 from hf_textcorpora.tasks.texts import TextTask
 from hf_textcorpora.tokenization.framing import Frame
 from hf_textcorpora.tokenization.specials import FastTokenizer
@@ -23,9 +25,9 @@ from hf_textcorpora.tokenization.specials import FastTokenizer
 PROMPT_TOKENS = 12
 
 
-class CausalLM(TextTask):
+class CausalLM(ChatTask, TextTask):
     name = "causal_lm"
-    shapes = (SingleTexts, TextPairs)
+    shapes = (SingleTexts, TextPairs, Conversations)
     auto_class, model_table = "AutoModelForCausalLM", "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES"
     hub_name = "text-generation"
     shifts_labels = takes_packed_rows = True
@@ -39,7 +41,7 @@ class CausalLM(TextTask):
         return self.tokenize(template=self.shape.title_column is None or self.max_length is None)
 
     def steps(self, *, training: bool) -> list[Step]:
-        steps = [self._tokenizing]
+        steps = self.chat_steps() if self.is_chat else [self._tokenizing]
         if self.max_length is None:
             return steps
         if self.shape.continuous:
@@ -61,8 +63,10 @@ class CausalLM(TextTask):
                 f"The task is causal_lm, but {type(model).__name__} sees later tokens. Set is_decoder=True."
             )
 
-    def characters_scored(self, tables: Iterable[pa.Table]) -> float:
+    def characters_scored(self, tables: Iterable[pa.Table]) -> float | None:
         """The end of a text counts as one, and the first character of concatenated text is not scored."""
+        if self.is_chat:
+            return None
         characters = -float(self.shape.continuous)
         for table in tables:
             characters += pc.utf8_length(text_at(table, self.shape.text_columns[-1])).to_numpy().sum()

@@ -75,7 +75,7 @@ class Task(ABC):
     @property
     def columns(self) -> Sequence[str]:
         """The columns that its steps read."""
-        return [*self.shape.text_columns, *filter(None, [self.shape.title_column])]
+        return self.shape.columns
 
     @property
     def packs_by_best_fit(self) -> bool:
@@ -126,6 +126,14 @@ class Task(ABC):
     def sample(self, model: Any, batch: dict[str, Any]) -> dict[str, str]:
         """For a batch of one row, the "input" that the model was given and the "output" that it made."""
         raise NotImplementedError
+
+    @property
+    def fixed_options(self) -> dict[str, Any]:
+        """Options that were settled when the job was made, and that a resumed run must be given again."""
+        return {}
+
+    def set_up_generation(self, config: Any) -> None:  # noqa: B027
+        """Changes a model's generation config, so that it stops where it was taught to."""
 
     def tokenizer_for_prompts(self) -> FastTokenizer:
         """What to save with a model. In a prompt, text that spells a special token is that token."""

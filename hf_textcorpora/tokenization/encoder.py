@@ -26,8 +26,9 @@ ENGINES: tuple[type[Engine], ...] = (CharacterEngine, WordEngine, ByteLevelEngin
 class Encoder:
     """Follows its tokenizer, `add_tokens` included. It pickles as the tokenizer's JSON, which use never changes."""
 
-    def __init__(self, tokenizer: Any, *, target: bool = False) -> None:
-        self._tokenizer, self._target = tokenizer, target
+    def __init__(self, tokenizer: Any, *, target: bool = False, finds_specials: bool = False) -> None:
+        """With `finds_specials`, text that spells a special token is that token, whatever the tokenizer says."""
+        self._tokenizer, self._target, self._finds_specials = tokenizer, target, finds_specials
         self._seen: object = None
         self.refresh()
 
@@ -47,7 +48,7 @@ class Encoder:
         )
         if seen != self._seen:
             self.backend, self.specials = own_backend(theirs), Specials.of(tokenizer, target=self._target)
-            self.backend.encode_special_tokens = tokenizer.split_special_tokens
+            self.backend.encode_special_tokens = tokenizer.split_special_tokens and not self._finds_specials
             self._choose_engines()
             self._seen = seen
 
@@ -87,7 +88,7 @@ class Encoder:
 
     def _encode(self, texts: pa.Array, kinds: Sequence[type[Engine]]) -> Ragged:
         kind, *later = kinds
-        avoided = _rows_holding(texts, self._avoided[kind])
+        avoided = rows_holding(texts, self._avoided[kind])
         if avoided is not None and avoided.all():
             return self._encode(texts, later)
         with self._lock:
@@ -133,7 +134,7 @@ def unknown_spellings(encoder: Encoder, texts: pa.Array, ids: Ragged) -> Counter
     return found
 
 
-def _rows_holding(texts: pa.Array, needles: list[str]) -> np.ndarray | None:
+def rows_holding(texts: pa.Array, needles: list[str]) -> np.ndarray | None:
     """None where no row does. Looking for the first bytes is far cheaper than the pattern, and most often enough."""
     if not needles:
         return None

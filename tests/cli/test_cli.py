@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 import transformers
-from datasets import load_from_disk
-from support import NAMES, OWN_NAMES, ROOT, arguments, cli, jsonl, load, tiny_model
+from datasets import load_dataset, load_from_disk
+from support import CHAT, NAMES, OWN_NAMES, ROOT, arguments, cli, jsonl, load, tiny_model
 
 import hf_textcorpora as htc
 
 
 def test_list_and_show(write):
     listed = cli("list").splitlines()
-    assert [line.split()[0] for line in listed[::2]] == NAMES + OWN_NAMES
+    assert [line.split()[0] for line in listed[::2]] == [*NAMES, CHAT, *OWN_NAMES]
     assert all(line.split()[0] == "Reads" for line in listed[1::2]) and "TMX" in listed[-1]
     path = write("a.jsonl", jsonl({"q": "\x1b[31m[bold]red\u202e", "response": "a\nb"}))
     shown = cli("show", "dialogs", "--data-files", f"test={path}", "--columns", "post=q")
@@ -148,14 +148,12 @@ def own_files(kind, write, tmp_path):
 @pytest.mark.parametrize("kind", ["source code", "web dump", "parallel files"])
 def test_own_files_train_from_python_and_from_the_command_line(kind, write, tmp_path):
     words, options, sizes = own_files(kind, write, tmp_path)
-    assert load(words[0], **options).num_rows == sizes
+    assert load_dataset("hf_textcorpora", words[0], **options).num_rows == sizes
     job = htc.prepare(words[0], max_length=32, **options)
     model = tiny_model("bart" if job.task == "translation" else "gpt2", job.tokenizer)
     before = job.evaluate(model)["loss"]
     job.trainer(model, arguments(tmp_path / "python", max_steps=10, learning_rate=0.01)).train()
     assert job.evaluate(model)["loss"] < before
     cli("train", *words, "--out", tmp_path / "out", "--steps", 3, "--max-length", 32, "--batch-size", 4)
-    assert (
-        json.loads((tmp_path / "out/results.json").read_bytes())["metrics"]["tokens"]
-        == job.statistics["validation"]["targets"]
-    )
+    metrics = json.loads((tmp_path / "out/results.json").read_bytes())["metrics"]
+    assert metrics["tokens"] == job.evaluate(model)["tokens"]

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from hf_textcorpora.corpora.errors import PathAsName
 from hf_textcorpora.corpora.presets.arabic import Arabic
-from hf_textcorpora.corpora.presets.dialogs import ChitChat
+from hf_textcorpora.corpora.presets.dialogs import ChitChatPairs, WholeChitChats
 from hf_textcorpora.corpora.presets.en_fr import EnglishFrench
 from hf_textcorpora.corpora.presets.novels import Novels
 from hf_textcorpora.corpora.presets.own import OwnText, OwnTranslation
@@ -20,8 +20,9 @@ PRESETS: dict[str, type[Preset]] = {
         PennTreebank,
         PennTreebankCharacters,
         EnglishFrench,
-        ChitChat,
+        ChitChatPairs,
         Arabic,
+        WholeChitChats,
         OwnText,
         OwnTranslation,
     )
@@ -50,5 +51,9 @@ def _likely_config(path: str) -> str:
     start = ""
     with suppress(OSError), open(path, "rb") as stream:
         start = stream.read(512).decode(errors="replace").lower()
-    signs = {ChitChat.name: r"\bpost\b.*\bresponse\b|\"messages\"", OwnTranslation.name: r'<tmx|"translation"'}
+    signs = {
+        ChitChatPairs.name: r"\bpost\b.*\bresponse\b",
+        WholeChitChats.name: r'"(messages|conversations|instruction|prompt)"',
+        OwnTranslation.name: r'<tmx|"translation"',
+    }
     return next((name for name, sign in signs.items() if re.search(sign, start)), OwnText.name)

@@ -1,16 +1,20 @@
-"""Adjacent turns of the BYU chit-chat corpus."""
+"""The BYU chit-chat corpus, as adjacent turns and as whole conversations."""
 
 import json
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
 
 from hf_textcorpora.core.counts import Counts
+from hf_textcorpora.corpora.files import InputFile
 from hf_textcorpora.corpora.presets.preset import SPLITS, Preset, in_split, sample_file
+from hf_textcorpora.corpora.readers.conversations import CHAT_FIELDS, table_of_conversations
 from hf_textcorpora.corpora.readers.objects import table_of_objects
 from hf_textcorpora.corpora.readers.records import without_empty_sides
 from hf_textcorpora.corpora.readers.request import Request
+from hf_textcorpora.corpora.shapes.conversations import Conversations
 from hf_textcorpora.corpora.shapes.dialogs import FIELDS, SIDES, Dialogs
 from hf_textcorpora.corpora.shapes.shape import Files, Shard
 from hf_textcorpora.corpora.sources import GITHUB, Source
@@ -24,8 +28,6 @@ CHIT_CHAT = Source(
 
 
 class ChitChat(Preset):
-    name = "dialogs"
-    description = "Adjacent turns of open-domain chats between students."
     homepage = "https://github.com/BYU-PCCL/chitchat-dataset"
     citation = """@inproceedings{myers2020conversational,
   title = {Conversational Scaffolding},
@@ -35,8 +37,6 @@ class ChitChat(Preset):
     licence = "MIT"
     hub_licence = "mit"
     tokenizer = "dialogs"
-    shape_class = Dialogs
-    shape: Dialogs
 
     def sources(self) -> dict[str, list[Source]]:
         return {"train": [CHIT_CHAT]}
@@ -52,13 +52,30 @@ class ChitChat(Preset):
     def read(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
         if shard.part is None:
             return super().read(shard, counts)
-        request = Request(shard.file, FIELDS, self.options, counts)
-        return iter([self.shape.labelled(_conversations_of(shard.part, request), request)])
+        with shard.file.open() as stream:
+            conversations = json.load(stream)
+        chosen = compress(conversations.values(), in_split(pa.array(list(conversations)), shard.part))
+        return iter([self._table_of([(1, record) for record in chosen], shard.file, counts)])
+
+    def _table_of(self, records: list[tuple[int, Any]], file: InputFile, counts: Counts) -> pa.Table:
+        raise NotImplementedError
 
 
-def _conversations_of(split: str, request: Request) -> pa.Table:
-    with request.file.open() as stream:
-        conversations = json.load(stream)
-    chosen = in_split(pa.array(list(conversations)), split)
-    records = [(1, record) for record, wanted in zip(conversations.values(), chosen, strict=True) if wanted]
-    return without_empty_sides(table_of_objects(records, request), SIDES, request.counts)
+class ChitChatPairs(ChitChat):
+    name = "dialogs"
+    description = "Adjacent turns of open-domain chats between students."
+    shape_class = Dialogs
+    shape: Dialogs
+
+    def _table_of(self, records: list[tuple[int, Any]], file: InputFile, counts: Counts) -> pa.Table:
+        request = Request(file, FIELDS, self.options, counts)
+        return self.shape.labelled(without_empty_sides(table_of_objects(records, request), SIDES, counts), request)
+
+
+class WholeChitChats(ChitChat):
+    name = "chat"
+    description = "Whole open-domain chats between students, or your own conversations."
+    shape_class = Conversations
+
+    def _table_of(self, records: list[tuple[int, Any]], file: InputFile, counts: Counts) -> pa.Table:
+        return table_of_conversations(records, Request(file, CHAT_FIELDS, self.options, counts))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from hf_textcorpora.core.ragged import Ragged
 from hf_textcorpora.core.strings import is_blank
-from hf_textcorpora.corpora.errors import CorpusError
+from hf_textcorpora.corpora.errors import CorpusError, NoHeader
 from hf_textcorpora.corpora.readers.request import LINE, Request, folded
 
 # The header may be any of this many rows that are not empty.
@@ -87,7 +87,7 @@ def no_header(request: Request, cells: Sequence[str], line: int) -> CorpusError:
     required = request.fields.required
     longest = sorted(sorted(range(len(cells)), key=lambda place: -sum(map(str.isalpha, cells[place])))[: len(required)])
     by_place = json.dumps(dict(zip(required, longest if len(longest) == len(required) else range(9), strict=False)))
-    return CorpusError(
+    return NoHeader(
         f"{request.where(line)}: in the header, {request.lacking(cells)}, "
         f"and a file with no header takes places, such as columns={by_place}."
     )

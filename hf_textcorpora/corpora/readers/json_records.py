@@ -30,7 +30,7 @@ FILLED_LINE = re.compile(rb"\S[^\r\n]*")
 
 
 def read_json(request: Request) -> Iterator[pa.Table]:
-    if request.file.declared_field in (None, TOP) and _holds_lines(request):
+    if holds_lines(request):
         yield from ordered_map(
             partial(_json_lines, request=request), read_blocks(request.file, request.options.encoding)
         )
@@ -42,8 +42,10 @@ def read_json(request: Request) -> Iterator[pa.Table]:
         size = min(max(len(lot) * BLOCK_BYTES // (table.nbytes + 1), 1), 2 * size, RECORDS_A_TABLE)
 
 
-def _holds_lines(request: Request) -> bool:
+def holds_lines(request: Request) -> bool:
     """Whether the first line is a value and another follows, or is a broken record before whole ones."""
+    if request.file.declared_field not in (None, TOP):
+        return False
     head = b""
     with closing(read_text(request.file, request.options.encoding)) as pieces:
         for piece in pieces:
@@ -73,13 +75,16 @@ def _is_value(line: bytes) -> bool:
 
 
 def _json_lines(block: Block, request: Request) -> pa.Table:
-    filled = (~is_blank(block.raw_lines())).nonzero()[0]
-    table = _parse_with_arrow(block, filled, request)
-    return table if table is not None else table_of_objects(_parse_each_line(block, filled, request), request)
+    table = _parse_with_arrow(block, filled_lines(block), request)
+    return table if table is not None else table_of_objects(line_records(block, request), request)
 
 
-def _parse_each_line(block: Block, filled: np.ndarray, request: Request) -> Iterator[tuple[int, Any]]:
-    decoder = decoder_for(request)
+def filled_lines(block: Block) -> np.ndarray:
+    return (~is_blank(block.raw_lines())).nonzero()[0]
+
+
+def line_records(block: Block, request: Request) -> Iterator[tuple[int, Any]]:
+    decoder, filled = decoder_for(request), filled_lines(block)
     for number, line in zip(block.line_numbers()[filled].tolist(), block.lines().take(filled).to_pylist(), strict=True):
         try:
             record = decoder.decode(line)

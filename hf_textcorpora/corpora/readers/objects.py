@@ -21,7 +21,7 @@ _TEXT_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=
 
 def decoder_for(request: Request) -> json.JSONDecoder:
     """Where only text is read, a number stays as it was typed."""
-    return _TEXT_DECODER if request.others is None else _DECODER
+    return _TEXT_DECODER if request.others is None and not request.fields.signs else _DECODER
 
 
 def table_of_objects(records: Iterable[tuple[int, Any]], request: Request) -> pa.Table:
@@ -91,6 +91,8 @@ def _rows(record: Any, request: Request) -> Iterator[tuple[bytes | None, ...]]:
         record = {str(request.their_name(fields.required[0])): record}
     elif isinstance(record, list) and all(isinstance(request.their_name(name), int) for name in fields.required):
         record = {str(place): cell for place, cell in enumerate(record)}
+    elif isinstance(record, list | str) and fields.sequence:
+        record = {str(request.their_name(fields.sequence)): record}
     if not isinstance(record, Mapping):
         raise BrokenRecord(f"expected an object but found {'null' if record is None else 'a list or a bare value'}")
     values = [field_of(record, name, request) for name in fields.required]
@@ -99,7 +101,7 @@ def _rows(record: Any, request: Request) -> Iterator[tuple[bytes | None, ...]]:
     if None not in values:
         yield (*map(_cell, values, fields.required), *optional)
     elif fields.sequence and fields.unfold and (sequence := field_of(record, fields.sequence, request)) is not None:
-        for row in fields.unfold(sequence):
+        for row in fields.unfold(sequence, request):
             yield (*map(_cell, row, fields.required), *optional)
     elif any(request.find(record, name) for name in fields.required):
         raise BrokenRecord(f"{request.their_name(fields.required[values.index(None)])!r} is missing or null")

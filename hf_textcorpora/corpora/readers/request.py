@@ -1,7 +1,7 @@
 """What a shape asks of a file, and what happens to the records that cannot give it."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,6 @@ from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.strings import printable
 from hf_textcorpora.corpora.errors import CorpusError
 from hf_textcorpora.corpora.files import InputFile
-from hf_textcorpora.corpora.options import Options
 
 # The extra column that says where each record stands in its file.
 LINE = "__line__"
@@ -34,7 +33,10 @@ class Fields:
     parent: str | None = None
     # A record may hold a list under this key instead, which `unfold` turns into rows of the required fields.
     sequence: str | None = None
-    unfold: Callable[[Any], Iterable[tuple[str, ...]]] | None = None
+    unfold: Callable[[Any, "Request"], Iterable[tuple[str, ...]]] | None = None
+    # Further names: those that also tell a record, and those that `columns=` may merely give.
+    signs: Sequence[str] = ()
+    also: Sequence[str] = ()
     # For a table with no header: the place of each required field, told from the file's name and first rows.
     headerless: Callable[[InputFile, list[list[str]]], dict[str, int] | None] | None = None
     # Whether a cell after the last field of such a table is a remark, which some rows may have.
@@ -50,7 +52,8 @@ def folded(name: object) -> str:
 class Request:
     file: InputFile
     fields: Fields
-    options: Options
+    # `Options`, or a subclass with those of the shape.
+    options: Any
     counts: Counts
     # If set, the record's other columns are read too. It has the types that they are expected to have.
     others: Mapping[str, pa.DataType] | None = None
@@ -63,7 +66,8 @@ class Request:
 
     @property
     def all_names(self) -> list[str]:
-        return [*self.names, *filter(None, [self.fields.sequence])]
+        fields = self.fields
+        return [*dict.fromkeys([*self.names, *filter(None, [fields.sequence]), *fields.signs, *fields.also])]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -79,7 +83,7 @@ class Request:
 
     def has_fields(self, record: object) -> bool:
         """Whether this is a record of ours, at least in part."""
-        names = (*self.fields.required, *filter(None, [self.fields.sequence]))
+        names = (*self.fields.required, *filter(None, [self.fields.sequence]), *self.fields.signs)
         return isinstance(record, Mapping) and any(self.find(record, name) for name in names)
 
     def find(self, record: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
@@ -113,7 +117,11 @@ class Request:
 
     def lacking(self, found: Iterable[object]) -> str:
         """The cause to give where the required fields are not among those found."""
-        wanted = " and ".join(repr(self.their_name(name)) for name in self.fields.required)
-        shown = printable(", ".join(repr(str(name)[:40]) for name in list(found)[:12]))
-        example = json.dumps(dict.fromkeys(self.fields.required, "..."))
+        found, required = list(found), self.fields.required or (str(self.fields.sequence),)
+        wanted = " and ".join(repr(self.their_name(name)) for name in required)
+        wanted += ", or a question and its answer," * bool(self.fields.signs)
+        shown = printable(", ".join(repr(str(name)[:40]) for name in found[:12]))
+        example = json.dumps(dict.fromkeys(required, "..."))
+        if not self.fields.signs and {"instruction", "conversations"} & {*map(folded, found)}:
+            return f'expected {wanted} but found {shown}, which the config "chat" reads as they are'
         return f"expected {wanted} but found {shown or 'nothing'}; other names take columns={example}"

@@ -1,1 +1,1 @@
-"""The shapes of rows, one module each: lines, documents, books, translations and dialogs."""
+"""The shapes of rows, one module each: lines, documents, books, translations, dialogs and conversations."""

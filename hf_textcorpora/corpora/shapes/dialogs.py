@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -16,56 +17,59 @@ from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.tables import text_at
 from hf_textcorpora.corpora.errors import CorpusError, WiderColumns
 from hf_textcorpora.corpora.files import InputFile
-from hf_textcorpora.corpora.options import Options
-from hf_textcorpora.corpora.readers.records import read_records
-from hf_textcorpora.corpora.readers.request import BrokenRecord, Fields, Request, folded
+from hf_textcorpora.corpora.options import TurnOptions
+from hf_textcorpora.corpora.readers.chat_records import IN_TURNS, turn_lists
+from hf_textcorpora.corpora.readers.objects import table_of_objects
+from hf_textcorpora.corpora.readers.records import numbered_lines, read_records, with_format_told, without_empty_sides
+from hf_textcorpora.corpora.readers.request import Fields, Request
+from hf_textcorpora.corpora.readers.turns import messages_of
 from hf_textcorpora.corpora.shapes.labels import LABEL_TYPES, label_type_of, with_labels
 from hf_textcorpora.corpora.shapes.shape import FILES_PEEKED, Files, Shard, TextPairs
 
 SIDES = ("post", "response")
-TEXT_KEYS, SPEAKER_KEYS = ("text", "content", "value"), ("role", "sender", "from", "speaker")
-DEEPEST_MESSAGE = 8
+LINES_A_TABLE = 1024
 
 
-def pairs_of(messages: Any) -> Iterator[tuple[str, str]]:
-    """Adjacent turns. A turn is a string, a list of messages, or a run of messages from one speaker."""
-    if not isinstance(messages, list):
-        raise BrokenRecord("'messages' is not a list")
-    spoken = [(_speaker(item, place), _text(item)) for place, item in enumerate(messages)]
-    spoken = [message for message in spoken if message[0] not in ("system", "developer")]
-    return pairwise(" ".join(text for _, text in run) for _, run in groupby(spoken, key=lambda message: message[0]))
-
-
-def _lookup(message: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
-    if (value := message.get(keys[0])) is not None:
-        return value
-    return next((value for key, value in message.items() if value is not None and folded(key) in keys), None)
-
-
-def _speaker(item: Any, place: int) -> str | int:
-    speaker = _lookup(item, SPEAKER_KEYS) if isinstance(item, dict) else None
-    return place if speaker is None else folded(speaker)
-
-
-def _text(item: Any, depth: int = 0) -> str:
-    if depth > DEEPEST_MESSAGE:
-        raise BrokenRecord("a message is nested too deeply")
-    if isinstance(item, dict):
-        item = _lookup(item, TEXT_KEYS)
-    if isinstance(item, list):
-        return " ".join(_text(part, depth + 1) for part in item)
-    if not isinstance(item, str):
-        raise BrokenRecord("a message has no 'text' or 'content'")
-    return item
+def pairs_of(turns: Any, request: Request) -> Iterator[tuple[str, str]]:
+    """Adjacent turns. Where the data says who the assistant is, only its turns are responses."""
+    for conversation in turn_lists(turns, request.options.turn_separator):
+        messages, has_roles = messages_of(conversation, request.options.columns)
+        spoken = [
+            it for it in messages if it["role"] in ("user", "assistant") and (it["content"] or "tool_calls" not in it)
+        ]
+        left_out = len(messages) - sum("tool_calls" not in message for message in spoken)
+        request.counts.add('system prompts, tool calls and results left out, which the config "chat" keeps', left_out)
+        runs = (
+            [list(run) for _, run in groupby(spoken, key=itemgetter("role"))] if has_roles else [[it] for it in spoken]
+        )
+        for post, response in pairwise(runs):
+            if any(message.get("weight") == 0 for message in response):
+                request.counts.add("turns with weight 0 left out")
+            elif not has_roles or response[0]["role"] == "assistant":
+                yield " ".join(it["content"] for it in post), " ".join(it["content"] for it in response)
 
 
 FIELDS = Fields(
-    SIDES, ("label",), sequence="messages", unfold=pairs_of, headerless=lambda *_: {"post": 0, "response": 1}
+    SIDES,
+    ("label",),
+    sequence="messages",
+    unfold=pairs_of,
+    also=IN_TURNS,
+    headerless=lambda *_: {"post": 0, "response": 1},
 )
 
 
+def _tables(request: Request) -> Iterator[pa.Table]:
+    if request.options.turn_separator is None or with_format_told(request, is_table=True).file.format != "text":
+        yield from read_records(request)
+        return
+    lines = numbered_lines(request)
+    while lot := list(islice(lines, LINES_A_TABLE)):
+        yield without_empty_sides(table_of_objects(lot, request), SIDES, request.counts)
+
+
 @dataclass(frozen=True)
-class DialogOptions(Options):
+class DialogOptions(TurnOptions):
     label_type: str | None = None
 
     def __post_init__(self) -> None:
@@ -84,7 +88,11 @@ class Dialogs(TextPairs):
 
     @classmethod
     def of_rows(cls, features: Features, options: Mapping[str, Any]) -> Self | None:
-        return cls() if all(side in features for side in SIDES) else None
+        return (
+            cls(DialogOptions(on_error=options.get("on_error", "raise")))
+            if all(side in features for side in SIDES)
+            else None
+        )
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -107,17 +115,24 @@ class Dialogs(TextPairs):
     def _peek(self, file: InputFile) -> str:
         # A fault is reported when the file is really read.
         with suppress(CorpusError):
-            for table in read_records(Request(file, FIELDS, self.options, Counts())):
+            for table in _tables(Request(file, FIELDS, self.options, Counts())):
                 if len(table):
                     return label_type_of(table)
         return "none"
 
     def read(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
         request = Request(shard.file, FIELDS, self.options, counts)
-        return (self.labelled(table, request) for table in read_records(request))
+        return (self.labelled(table, request) for table in _tables(request))
 
     def labelled(self, table: pa.Table, request: Request) -> pa.Table:
         return with_labels(table, SIDES, self.label_type, request, fixed=self.options.label_type is not None)
+
+    def as_messages(self, table: pa.Table, counts: Counts, first_row: int | None = None) -> pa.Table:
+        texts = pa.concat_arrays([text_at(table, side, first_row) for side in SIDES])
+        order = np.arange(len(texts)).reshape(2, -1).T.ravel()
+        roles = pa.array(["user", "assistant"]).take(np.arange(len(texts)) % 2)
+        turns = pa.StructArray.from_arrays([roles, texts.take(order)], ["role", "content"])
+        return pa.table({"messages": pa.ListArray.from_arrays(np.arange(len(table) + 1, dtype=np.int32) * 2, turns)})
 
     def with_draws(self, tables: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, np.ndarray]]:
         """A row whose post is the response of the row before continues a conversation, and gets that row's number."""

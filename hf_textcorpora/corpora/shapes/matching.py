@@ -6,6 +6,8 @@ from typing import Any
 import pyarrow as pa
 from datasets import Features
 
+from hf_textcorpora.corpora.readers.chat_records import BESIDE, LAYOUT_NAMES
+from hf_textcorpora.corpora.shapes.conversations import Conversations
 from hf_textcorpora.corpora.shapes.dialogs import Dialogs
 from hf_textcorpora.corpora.shapes.documents import Documents
 from hf_textcorpora.corpora.shapes.shape import Shape
@@ -16,8 +18,10 @@ COLUMNS: dict[type[Shape], tuple[str, ...]] = {
     Documents: ("text",),
     Dialogs: ("post", "response"),
     Translations: ("translation",),
+    Conversations: tuple(name for name in LAYOUT_NAMES if name != "post"),
 }
-OUR_NAMES = {"label", *(name for names in COLUMNS.values() for name in names)}
+IN_MESSAGES = {"role", "content"}
+OUR_NAMES = {*BESIDE, *IN_MESSAGES, *(name for names in COLUMNS.values() for name in names)}
 
 
 def renamed_paths(schema: pa.Schema, options: Mapping[str, Any]) -> dict[str, str]:
@@ -30,7 +34,7 @@ def renamed_paths(schema: pa.Schema, options: Mapping[str, Any]) -> dict[str, st
         raise ValueError(
             f"The keys of columns= are among {sorted(OUR_NAMES)}, or are two languages; got {list(columns)}."
         )
-    names = {ours: theirs for ours, theirs in columns.items() if ours in OUR_NAMES and ours != theirs}
+    names = {ours: theirs for ours, theirs in columns.items() if ours in OUR_NAMES - IN_MESSAGES and ours != theirs}
     if not columns.keys().isdisjoint(languages) or (languages and set(languages) <= set(schema.names)):
         names |= {f"translation.{language}": columns.get(language, language) for language in languages}
     return names
@@ -44,10 +48,15 @@ def shape_of(features: Features, options: Mapping[str, Any]) -> Shape:
     kinds = [kind for kind, names in COLUMNS.items() if declared.intersection(names)] or list(COLUMNS)
     found = [shape for kind in kinds if (shape := kind.of_rows(features, options)) is not None]
     if len(found) > 1:
-        picks = " or ".join(f"columns={ {name: name for name in COLUMNS[type(shape)]} }" for shape in found)
+        picks = " or ".join(
+            f"columns={ {name: name for name in COLUMNS[type(shape)] if name in features} }" for shape in found
+        )
         raise ValueError(f"These rows could be {' or '.join(shape.name for shape in found)}. Pass {picks}.")
     if not found:
-        wanted = "; ".join(f"{' and '.join(map(repr, COLUMNS[kind]))} for {kind.name}" for kind in kinds)
+        wanted = "; ".join(
+            f"{' and '.join(map(repr, COLUMNS[kind][: 1 if kind is Conversations else 2]))} for {kind.name}"
+            for kind in kinds
+        )
         raise ValueError(
             f"The dataset has the columns {list(features)}, and needs {wanted}. "
             "Map our names to yours, as in columns={'text': 'content'}."

@@ -64,6 +64,11 @@ class Shape:
         return ("text",)
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """All that a task reads."""
+        return (*self.text_columns, *filter(None, [self.title_column]))
+
+    @property
     def languages(self) -> tuple[str, ...]:
         """Those that the user declared, which are also the suffixes of parallel files."""
         return ()
@@ -80,6 +85,10 @@ class Shape:
         return {split: [Shard(file) for file in members] for split, members in files.items()}
 
     def read(self, shard: Any, counts: Counts) -> Iterator[pa.Table]:
+        raise NotImplementedError
+
+    def as_messages(self, table: pa.Table, counts: Counts, first_row: int | None = None) -> pa.Table:
+        """The rows as conversations, for the shapes that can be those."""
         raise NotImplementedError
 
     def with_draws(self, tables: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, np.ndarray]]:

@@ -1,0 +1,47 @@
+"""The options of every command that makes a job."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hf_textcorpora.cli.loading_options import TokenizerChoice, option, with_options
+from hf_textcorpora.tasks import TASKS
+
+JOB_OPTIONS = {
+    "tokenizer": TokenizerChoice,
+    "task": option(str | None, f"One of {', '.join(TASKS)}.", "Rows"),
+    "max_length": option(int | None, "Tokens a row.", "Rows"),
+    "pack": option(bool | None, "Pack whole rows by best fit.", "Rows"),
+    "validation": option(float | None, "The share of train to hold out if there is no such split, or 0.02.", "Rows"),
+    "train_on": option(str | None, "assistant, last or all.", "Chat"),
+    "chat_template": option(Path | None, "A Jinja file to use in place of the tokenizer's template.", "Chat"),
+    "template_options": option(
+        list[str] | None, "NAME=VALUE, as in enable_thinking=false. Repeat it for more.", "Chat"
+    ),
+    "date": option(str | None, "The day for templates that print one, as in 2026-03-01. By default today.", "Chat"),
+    "stop_tokens": option(list[str] | None, "A token at which generation stops. Repeat it for more.", "Chat"),
+}
+
+
+def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command these options, gathered in its `settings` argument as keywords of `prepare`."""
+    return with_options(command, "settings", JOB_OPTIONS, _as_keywords)
+
+
+def _as_keywords(options: dict[str, Any]) -> dict[str, Any]:
+    if "chat_template" in options:
+        options["chat_template"] = options["chat_template"].read_text(encoding="utf-8-sig")
+    if "template_options" in options:
+        options["template_options"] = dict(map(_variable, options["template_options"]))
+    return options
+
+
+def _variable(entry: str) -> tuple[str, Any]:
+    name, equals, value = entry.partition("=")
+    if not equals:
+        raise ValueError(f"--template-options takes NAME=VALUE, and not {entry!r}.")
+    try:
+        return name, json.loads(value.lower() if value in ("True", "False") else value)
+    except ValueError:
+        return name, value

@@ -1,0 +1,1 @@
+"""From conversations to ids and targets, by the tokenizer's own chat template."""
