@@ -8,7 +8,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ["tokenizing", "vocabularies", "packing", "batches", "loading", "training", "everyday", "scale", "interfaces"]
+PARTS = [
+    "tokenizing",
+    "vocabularies",
+    "packing",
+    "chats",
+    "batches",
+    "loading",
+    "training",
+    "everyday",
+    "scale",
+    "interfaces",
+]
 
 # As pip does for the peers. A checkout may have no bytecode, and would pay for it in every process.
 compileall.compile_dir(Path(__file__).parent.parent / "hf_textcorpora", quiet=1)

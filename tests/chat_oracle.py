@@ -5,7 +5,7 @@ import json
 import re
 from functools import cache
 from importlib.util import find_spec
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,7 +16,9 @@ import hf_textcorpora as htc
 
 FOLDER = Path(find_spec("trl").origin).parent / "chat_templates"
 TEMPLATES = sorted(path.stem for path in FOLDER.glob("*.jinja") if "_training" not in path.stem)
-MARKUP = re.compile(r"<\|[\w:]+\|>|<\uff5c[^<>]+\uff5c>|<\|\w+>|<\w+\|>|<(?:start|end)_of_\w+>|\[/?[A-Z_]{4,}\]|</assistant>")
+MARKUP = re.compile(
+    r"<\|[\w:]+\|>|<\uff5c[^<>]+\uff5c>|<\|\w+>|<\w+\|>|<(?:start|end)_of_\w+>|\[/?[A-Z_]{4,}\]|</assistant>"
+)
 SENTINEL = "\u2603"
 
 
@@ -99,14 +101,23 @@ def _ended(messages):
     return [*messages[:-1], last]
 
 
+def _shared(one, other):
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
+
+
 def _turn(tokenizer, chat, place, render, stops):
     """(text, start, stop)."""
 
     def tail(text, messages, more=(), **options):
-        return len(commonprefix([text[::-1], render([*_ended(messages), *more], **options)[::-1]]))
+        return _shared(text[::-1], render([*_ended(messages), *more], **options)[::-1])
 
     def found(tokens, text, start, past=0):
-        return sorted((m.start(), m.end()) for token in tokens for m in re.finditer(re.escape(token), text) if m.start() >= start and m.end() > past)
+        return sorted(
+            (m.start(), m.end())
+            for token in tokens
+            for m in re.finditer(re.escape(token), text)
+            if m.start() >= start and m.end() > past
+        )
 
     context, text = render(chat[:place], add_generation_prompt=True), render(chat[: place + 1])
     if not re.search(f"{SENTINEL}|u2603", render(_ended(chat[: place + 1]))):
@@ -114,7 +125,7 @@ def _turn(tokenizer, chat, place, render, stops):
     asking = 0 if text.startswith(context) else len(context) - tail(context, chat[:place], add_generation_prompt=True)
     if not text.startswith(context[:asking]):
         text = context[:asking] + text[len(text) - tail(text, chat[:place], chat[place : place + 1]) :]
-    start = len(commonprefix([context, text]))
+    start = _shared(context, text)
     after = len(text) - tail(text, chat[: place + 1])
     specials = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
     if closing := found(stops, text, after, start)[:1] or found(specials, text, after, start)[-1:]:

@@ -34,17 +34,29 @@ def as_table(batch: Any, texts: Sequence[str] | None, objects: Sequence[str] = (
 
 def _as_arrays(columns: Mapping[str, Any], texts: Sequence[str] | None, objects: Sequence[str]) -> dict[str, pa.Array]:
     wanted = {name for path in texts or columns for name in (path, path.partition(".")[0])}
+    # A struct gives all of its objects the same keys, by adding nulls.
+    first = columns.get(objects[0], ()) if objects else ()
+    from_structs = (
+        len({tuple(item) for cell in first if isinstance(cell, list) for item in cell if isinstance(item, dict)}) == 1
+    )
     return {
-        name: _as_json(cells) if name in objects else _as_array(cells)
+        name: _as_json(cells, from_structs) if name in objects else _as_array(cells)
         for name, cells in columns.items()
         if name in wanted or (len(cells) and (isinstance(cells[0], list) or getattr(cells[0], "ndim", 0) == 1))
     }
 
 
-def _as_json(column: Any) -> pa.Array:
+def _as_json(column: Any, from_structs: bool) -> pa.Array:
     if any(isinstance(cell, str) for cell in column):
         return pa.array(column)
-    return json_lists([None if cell is None else [*map(as_json, cell)] for cell in column])
+    cells = _without_nulls(list(column)) if from_structs else column
+    return json_lists([None if cell is None else [*map(as_json, cell)] for cell in cells])
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [*map(_without_nulls, value)] if isinstance(value, list) else value
 
 
 def _as_array(column: Any) -> pa.Array:

@@ -115,8 +115,13 @@ def holds_text(kind: pa.DataType) -> bool:
     )
 
 
+def empty_table(schema: pa.Schema) -> pa.Table:
+    """`Schema.empty_table` fails on lists of JSON."""
+    return pa.table([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
 def column_paths(schema: pa.Schema) -> list[str]:
-    return list(schema.empty_table().flatten().column_names)
+    return list(empty_table(schema).flatten().column_names)
 
 
 def column_at(table: pa.Table, path: str) -> pa.Array:

@@ -27,7 +27,7 @@ def members_of(archive: InputFile, cache: str) -> list[InputFile]:
     member = replace(archive, location=location, named=False).stamped()
     with replace(member, name=archive.basename if archive.compression else archive.name).open() as stream:
         if archive.suffix == ".zip":
-            entries = [entry for entry in zipfile.ZipFile(stream).infolist() if not entry.is_dir()]
+            entries = [entry for entry in zipfile.ZipFile(stream).infolist() if not entry.filename.endswith("/")]
             if any(entry.flag_bits & ENCRYPTED for entry in entries):
                 raise CorpusError(f"{archive} is encrypted. Unpack it with its password, and pass that folder.")
             return [replace(member, member=name) for name in dict.fromkeys(entry.filename for entry in entries)]

@@ -15,7 +15,6 @@ from hf_textcorpora.core.installation import require
 from hf_textcorpora.jobs.job import Job
 from hf_textcorpora.jobs.models import pretrained_model, samples, save_for_inference, small_model
 from hf_textcorpora.jobs.scoring import unigram_perplexity
-from hf_textcorpora.tasks import option_names_of
 
 NEW_MODEL_RATE, PRETRAINED_RATE = 2e-3, 5e-5
 
@@ -49,7 +48,7 @@ class _LossInBar(ProgressCallback):
 def train(job: Job, folder: Path, schedule: Schedule, *, resume: bool) -> dict[str, Any]:
     figure = require("matplotlib.figure").Figure(figsize=(7, 4), layout="constrained")
     run = {name: value for name, value in asdict(schedule).items() if name not in ("steps", "save_every")}
-    run |= {"task": job.task, "data": _summary(job), **job.setup.fixed_options}
+    run |= {"task": job.task, "data": _summary(job), "fixed_options": job.setup.fixed_options or None}
     checkpoint = _checkpoint(folder, run, resume)
     set_seed(schedule.seed)
     model = pretrained_model(job, schedule.model) if schedule.model else small_model(job)
@@ -85,9 +84,7 @@ def train(job: Job, folder: Path, schedule: Schedule, *, resume: bool) -> dict[s
 def fixed_options(folder: Path) -> dict[str, Any]:
     """What the run in a folder settled when it began, such as the date in a chat template."""
     earlier = Manifest.read(folder, "train")
-    return {
-        name: value for name, value in (earlier.details if earlier else {}).items() if name in option_names_of(None)
-    }
+    return dict((earlier and earlier.details.get("fixed_options")) or {})
 
 
 def _summary(job: Job) -> str:

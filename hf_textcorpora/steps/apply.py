@@ -21,7 +21,7 @@ from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.datasets_internals import cache_path, derived_stream, fingerprint_of
 from hf_textcorpora.core.hashing import file_hash
 from hf_textcorpora.core.installation import code_version
-from hf_textcorpora.core.tables import DatasetLike, tables_of
+from hf_textcorpora.core.tables import DatasetLike, empty_table, tables_of
 from hf_textcorpora.steps.pipeline import Pipeline, StepLike
 
 Data = TypeVar("Data", bound=DatasetLike)
@@ -125,7 +125,7 @@ def _results(
             )
         yield table if table.schema == schema else table.select(schema.names).cast(schema)
     if schema is None:
-        yield pipeline.schema_after(dataset.data.schema).empty_table() if empty is None else empty
+        yield empty_table(pipeline.schema_after(dataset.data.schema)) if empty is None else empty
 
 
 def _cached(dataset: Dataset, key: str | None, results: Iterator[pa.Table], counts: Counts) -> tuple[str, Path]:

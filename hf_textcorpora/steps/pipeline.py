@@ -12,6 +12,7 @@ from hf_textcorpora.core.arguments import as_names
 from hf_textcorpora.core.columns import holds_numbers
 from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.sequences import is_ids
+from hf_textcorpora.core.tables import empty_table
 from hf_textcorpora.steps.functions import BatchFunction, Filter, MapFunction
 from hf_textcorpora.steps.step import Context, Step, droppable_text
 
@@ -97,7 +98,7 @@ class Pipeline:
 
     def schema_after(self, schema: pa.Schema) -> pa.Schema:
         """Found by running the steps on no rows."""
-        table = schema.empty_table()
+        table = empty_table(schema)
         for step in self.steps:
             table = table if step.needs_first_pass else step.transform(table)
         return self._finished(table, schema).schema

@@ -9,12 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 from hf_textcorpora.core.json_cells import json_lists, records_of
+from hf_textcorpora.core.threads import ordered_map
 from hf_textcorpora.corpora.errors import CorpusError, NoHeader
 from hf_textcorpora.corpora.readers.blocks import Block, read_blocks
 from hf_textcorpora.corpora.readers.chat_records import BESIDE, IN_TURNS, LAYOUT_NAMES, conversations_in, layouts_for
 from hf_textcorpora.corpora.readers.json_documents import document_records
 from hf_textcorpora.corpora.readers.json_records import holds_lines, line_records
 from hf_textcorpora.corpora.readers.parquet import parquet_records
+from hf_textcorpora.corpora.readers.plain_chats import plain_chats
 from hf_textcorpora.corpora.readers.records import numbered_lines, read_records, with_format_told
 from hf_textcorpora.corpora.readers.request import LINE, BrokenRecord, Fields, Request
 from hf_textcorpora.corpora.readers.turns import SPEAKER_KEYS, TEXT_KEYS, lookup
@@ -29,7 +31,9 @@ def read_conversations(request: Request) -> Iterator[pa.Table]:
     kind = request.file.format
     try:
         if kind == "json" and holds_lines(request):
-            yield from map(partial(_json_lines, request=request), read_blocks(request.file, request.options.encoding))
+            yield from ordered_map(
+                partial(_json_lines, request=request), read_blocks(request.file, request.options.encoding)
+            )
             return
         if kind == "text" and request.options.turn_separator is not None:
             records = numbered_lines(request)
@@ -52,7 +56,8 @@ def table_of_conversations(records: Records, request: Request) -> pa.Table:
 
 
 def _json_lines(block: Block, request: Request) -> pa.Table:
-    return table_of_conversations(line_records(block, request), request)
+    table = None if request.options.columns else plain_chats(block)
+    return table_of_conversations(line_records(block, request), request) if table is None else table
 
 
 def _in_document(request: Request) -> Iterator[tuple[int, Any]]:

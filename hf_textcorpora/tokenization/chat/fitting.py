@@ -87,18 +87,22 @@ class Fitting:
         sizes = members.with_values(self._tokens(batch.messages.roles_and_texts[1].take(members.values)))
         tools = [batch.objects[chat].tools if chat in batch.objects else None for chat in chats.tolist()]
         listed = self._tokens(pa.array([as_json(offered) if offered else "" for offered in tools])).tolist()
-        around, beside = self._overheads(template)
+        around, beside = self._overheads(template, [])
+        # A template may have a system prompt of its own for conversations with none.
+        instructed = max(self._overheads(template, ["system"])[1] - around - 1, 0)
         for chat, of_messages, of_tools in zip(chats.tolist(), sizes.tolist(), listed, strict=True):
-            self._plans[chat] = Plan(batch.roles(chat), [size + around for size in of_messages], beside + of_tools)
+            roles = batch.roles(chat)
+            fixed = of_tools + (instructed if roles[0] == "system" else beside)
+            self._plans[chat] = Plan(roles, [size + around for size in of_messages], fixed)
 
     def _tokens(self, texts: pa.Array) -> np.ndarray:
         return self._encoder.encode(texts).lengths
 
-    def _overheads(self, template: ChatTemplate) -> tuple[float, float]:
+    def _overheads(self, template: ChatTemplate, opening: list[str]) -> tuple[float, float]:
         """The tokens that the template adds to each message, and those that it adds to a row."""
         with suppress(CannotShow):
-            pair = [{"role": role, "content": "a"} for role in ("user", "assistant")]
-            two, four = self._tokens(pa.array([template.render(pair * times, None) for times in (1, 2)])).tolist()
+            chats = ([{"role": role, "content": "a"} for role in opening + ["user", "assistant"] * n] for n in (1, 2))
+            two, four = self._tokens(pa.array([template.render(chat, None) for chat in chats])).tolist()
             return max((four - two) / 2 - 1, 0), max(2 * two - four, 0)
         return 0, 0
 

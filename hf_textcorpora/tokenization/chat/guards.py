@@ -17,7 +17,7 @@ WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 # Their arguments are not looked for in a text.
 HARMLESS = {"get", "default", "d", "join", "tojson", "map", "sort", "dictsort", "strftime", "format"}
 MESSAGE_KEYS = {"role", "content", "tool_calls", "reasoning_content", "thinking", "name"}
-LONGEST = 1 << 18
+LONGEST = 1 << 16
 
 
 class Guards:
@@ -52,6 +52,7 @@ class Guards:
             elif name not in HARMLESS:
                 held |= found
         self._held, self._whole = sorted(held - {""}), pa.array(sorted(whole), pa.string())
+        self._trims = any(word in template.sources[0] for word in ("trim", "strip", "split", "isspace", "word"))
         self._folds_case = any(word in template.sources[0] for word in ("lower", "upper"))
 
     def _strings(self, node: Any, seen: frozenset[str] = frozenset()) -> Iterator[str]:
@@ -73,7 +74,9 @@ class Guards:
 
     def are_copied(self, contents: pa.Array) -> np.ndarray:
         sizes = utf8_bytes(contents).lengths
-        copied = (sizes > 0) & (sizes <= LONGEST) & (utf8_bytes(pc.utf8_trim(contents, WHITE_SPACE)).lengths == sizes)
+        copied = (sizes > 0) & (sizes <= LONGEST)
+        if self._trims:
+            copied &= utf8_bytes(pc.utf8_trim(contents, WHITE_SPACE)).lengths == sizes
         copied &= ~np.asarray(pc.is_in(contents, self._whole))
         for texts in (contents, *([pc.utf8_lower(contents)] if self._folds_case else [])):
             if (holding := rows_holding(texts, self._held)) is not None:

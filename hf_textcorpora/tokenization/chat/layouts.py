@@ -84,6 +84,8 @@ class Layouts:
 
         chat = ["user", "assistant"] * 2
         longest = OPEN + "a " * (LONGEST // 2) + CLOSE
+        if len(around(OPEN, chat) or ()) <= len(chat):
+            return False
         return all(around(OPEN, roles) == around(longest, roles) for roles in (chat, ["system", *chat]))
 
 

@@ -41,7 +41,7 @@ class Omissions:
         messages = chat.messages[: turn + 1]
         probe = Chat([marked(message, place) for place, message in enumerate(messages)], chat.tools)
         is_answer = turn > 0 and messages[turn]["role"] == "assistant"
-        text = self._rule.turn(probe, turn).text if is_answer else self._rule.render(*probe)
+        text = (self._rule.turn(probe, turn).text if is_answer else self._rule.render(*probe)).lower()
         if chat.tools and not first and self._rule.render(*probe) == self._without_tools(probe):
             yield f"lists of tools {UNSHOWN}"
         for place, message in enumerate(messages[first:], first):

@@ -148,17 +148,24 @@ class Rule:
                 runs.append([])
             runs[-1].append((place, added))
         for (opening, _), *rest in runs:
-            yield (first := self.turn(chat, opening))
+            first = self.turn(chat, opening)
             texts, spans = [first.text[: first.spans[0].stop]], first.spans[:1]
+            yield first
             for place, added in rest:
                 assert added is not None
                 texts.append(added.text)
                 spans.append(added.spans[0].moved(spans[-1].stop, place))
-            last = self.turn(chat, rest[-1][0]) if rest else first
-            if rest and last.spans == spans[-1:] and last.text.startswith("".join(texts)):
-                yield Row(last.text, spans[1:])
+            if rest and (text := self._text_with(chat, rest[-1][0], "".join(texts))):
+                yield Row(text, spans[1:])
             else:
                 yield from (self.turn(chat, place) for place, _ in rest)
+
+    def _text_with(self, chat: Chat, place: int, start: str) -> str | None:
+        """The text of a turn's row, if it has this start."""
+        text = self.render(chat.messages[: place + 1], chat.tools)
+        if not text.startswith(start):
+            text = self.turn(chat, place).text
+        return text if text.startswith(start) else None
 
     def _additions(self, chat: Chat, turns: Sequence[int], remember: bool) -> Iterator[Row | None]:
         """For each turn but the first, what it adds after the stop before it, or None if it changes that text."""
