@@ -92,7 +92,9 @@ def from_file(chats, folder):
         return {"data_files": str(path), "cache_dir": clear(folder / "cache")}, tokenizer_with()
 
     def by_us(given):
-        return ids_of(htc.prepare("chat", tokenizer=given[1], validation=0, **given[0]).dataset["train"])
+        return ids_of(
+            htc.prepare("chat", tokenizer=given[1], max_length=1 << 16, validation=0, **given[0]).dataset["train"]
+        )
 
     def by_them(given):
         return ids_of(by_trl(load_dataset("json", split="train", **given[0]), given[1], folder, 2))

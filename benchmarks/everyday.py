@@ -93,7 +93,7 @@ def commands(folder):
     )
     compare("start the command line", mine, "`datasets-cli`", theirs, 1)
     for command in (["report"], ["export", folder / "out"]):
-        times = {name: seconds("-m", "hf_textcorpora", *command, name) for name in PRESETS}
+        times = {name: seconds("-m", "hf_textcorpora", *command, name) for name in PRESETS if PRESETS[name].citation}
         slowest = max(times, key=times.get)
         row(
             f"`{command[0]}`, slowest corpus ({slowest})",

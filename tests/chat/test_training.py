@@ -188,3 +188,19 @@ def test_text_that_is_already_rendered_gets_no_second_bos():
     english.split_special_tokens = False
     [row] = htc.apply(Dataset.from_dict({"text": ["<bos>Hi"]}), htc.Tokenize(english, add_special_tokens=False))
     assert english("Hi")["input_ids"][0] == english.bos_token_id and row["input_ids"].count(english.bos_token_id) == 1
+
+
+def test_a_packed_stream_trains_and_processes_give_the_same_rows(file, tmp_path):
+    options = {"data_files": file, "tokenizer": tokenizer_for("qwen3"), "max_length": 128, "validation": 0}
+    job = htc.prepare("chat", pack=True, streaming=True, **options)
+    model = tiny_model("llama", job.tokenizer)
+    before = job.evaluate(model, "train")["loss"]
+    job.trainer(model, arguments(tmp_path, max_steps=6, learning_rate=0.01)).train()
+    assert job.evaluate(model, "train")["loss"] < before
+    rows, step = load_dataset("hf_textcorpora", "chat", data_files=file, split="train"), htc.TokenizeChat(job.tokenizer)
+    made = htc.apply(rows, step)
+    assert rows.map(step, batched=True, num_proc=2).to_dict() == made.to_dict()
+    assert htc.apply(rows, htc.TokenizeChat(job.tokenizer)).cache_files == made.cache_files
+    assert (
+        htc.apply(rows, htc.TokenizeChat(job.tokenizer, chat_template=source("qwen2"))).cache_files != made.cache_files
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import datasets
 import pytest
 from datasets import Features, Translation, Value, load_dataset, load_dataset_builder
-from support import NAMES, OWN_NAMES, SAMPLE_AND_REAL, load, python, texts
+from support import CHAT, NAMES, OWN_NAMES, SAMPLE_AND_REAL, load, python, texts
 
 TEXT = Value("string")
 FEATURES = {
@@ -103,7 +103,7 @@ def test_stripes_divide_every_book_and_lose_nothing():
 
 
 def test_config_names_and_info():
-    assert datasets.get_dataset_config_names("hf_textcorpora") == NAMES + OWN_NAMES
+    assert datasets.get_dataset_config_names("hf_textcorpora") == [*NAMES, CHAT, *OWN_NAMES]
     assert datasets.get_dataset_split_names("hf_textcorpora", "novels", sample=True) == ["train", "validation"]
     info = load_dataset_builder("hf_textcorpora", "ptb").info
     assert "Marcinkiewicz" in info.citation

@@ -8,7 +8,7 @@ from datasets import Dataset, DatasetDict
 from huggingface_hub import DatasetCard
 from hypothesis import given
 from hypothesis import strategies as st
-from support import BERT, NAMES, ROOT, cli, letters, load, tokenizer
+from support import BERT, CHAT, NAMES, ROOT, cli, letters, load, tokenizer
 
 import hf_textcorpora as htc
 from hf_textcorpora.publishing.cards import fresh_card
@@ -76,7 +76,7 @@ def test_corpus_text_stays_text_in_the_terminal(write, tmp_path):
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, CHAT])
 def test_a_cards_figures_are_fresh(name):
     assert (ROOT / "cards" / f"{name}.md").read_text(encoding="utf-8") == fresh_card(name), "run `make cards`"
 

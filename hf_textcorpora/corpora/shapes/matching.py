@@ -45,7 +45,8 @@ def shape_of(features: Features, options: Mapping[str, Any]) -> Shape:
     if others := [name for name in options.get("columns") or () if name not in OUR_NAMES]:
         options = {"languages": others} | {name: value for name, value in options.items() if value is not None}
     declared |= {"translation"} if options.get("languages") else set()
-    kinds = [kind for kind, names in COLUMNS.items() if declared.intersection(names)] or list(COLUMNS)
+    named = {kind: len(declared.intersection(names)) for kind, names in COLUMNS.items()}
+    kinds = [kind for kind, count in named.items() if count == max(named.values())]
     found = [shape for kind in kinds if (shape := kind.of_rows(features, options)) is not None]
     if len(found) > 1:
         picks = " or ".join(

@@ -45,10 +45,11 @@ class ChatBatch:
     ) -> None:
         """`fail` is told of a conversation that cannot be shown, with the cause."""
         self.messages, self.chats, self._layouts, self._fail = messages, messages.chats, layouts, fail
-        copied = messages.is_plain & layouts.guards.are_copied(messages.contents)
-        self.is_copied = self.chats.count_by_row((~copied).nonzero()[0]) == 0
-        if tools is not None and tools.null_count < len(tools):
-            self.is_copied &= np.asarray(tools.is_null())
+        # For each message and then for each conversation, whether it needs no Jinja of its own.
+        self._copied = messages.is_plain & layouts.guards.are_copied(messages.contents)
+        offers = np.zeros(len(self.chats), bool) if tools is None else np.asarray(tools.is_valid())
+        self._copied &= ~offers.repeat(self.chats.lengths)
+        self.is_copied = self.chats.count_by_row((~self._copied).nonzero()[0]) == 0
         self.failed = np.zeros(len(self.chats), bool)
         roles = messages.roles.dictionary_encode()
         self._names, self._codes = roles.dictionary.to_pylist(), roles.indices.to_numpy().copy()
@@ -109,7 +110,7 @@ class ChatBatch:
     def _choose_layouts(self, selections: Selections) -> tuple[list[Layout], np.ndarray]:
         """The layouts, and which of them each selection has."""
         chats, members, trained, _ = selections
-        copied = self.is_copied[chats].nonzero()[0]
+        copied = (members.count_by_row((~self._copied[members.values]).nonzero()[0]) == 0).nonzero()[0]
         kinds = members.with_values((self._codes[members.values] * 2 + trained).astype(np.int32))
         keys = kinds.take(copied).to_cells().dictionary_encode()
         layouts = [NO_LAYOUT, *map(self._shared_layout, Ragged.from_cells(keys.dictionary, np.int32).tolist())]
