@@ -16,4 +16,6 @@ console = Console(record=True, width=72, file=io.StringIO())
 console.print(job.preview())
 picture = console.export_svg(title="hf-textcorpora preview", unique_id="preview")
 # The picture must not fetch fonts.
-Path(__file__).with_name("preview.svg").write_text(re.sub(r"(?s)@font-face \{.*?\}", "", picture), encoding="utf-8")
+Path(__file__).with_name("preview.svg").write_text(
+    re.sub(r"(?s)@font-face \{.*?\}|<!--.*?-->", "", picture), encoding="utf-8"
+)

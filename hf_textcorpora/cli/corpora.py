@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from hf_textcorpora.cli.loading_options import Name, with_loading_options
+from hf_textcorpora.core.json_cells import records_of
 from hf_textcorpora.core.strings import printable
 from hf_textcorpora.corpora import sources
 from hf_textcorpora.corpora.presets import PRESETS, preset_named
@@ -31,7 +32,7 @@ def show(
     """Show a corpus's sizes and first rows."""
     for split, data in Corpus.of(name, **loading).splits.items():
         print(f"{split}: {len(data):,} rows, {data.data.nbytes / 1e6:,.2f} MB")
-        for number, row in enumerate(data.data.table.slice(0, rows).flatten().to_pylist()):
+        for number, row in enumerate(records_of(data.data.table.slice(0, rows).flatten())):
             for place, (column, cell) in enumerate(row.items()):
                 text = str(cell)[:SHOWN_CHARACTERS] + "..." * (len(str(cell)) > SHOWN_CHARACTERS)
                 print(printable(f"{'' if place else number:>4}  {column}: {text}"))

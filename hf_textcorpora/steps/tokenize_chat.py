@@ -22,7 +22,7 @@ from hf_textcorpora.tokenization.chat.fitting import Fitting, without
 from hf_textcorpora.tokenization.chat.layouts import Layouts
 from hf_textcorpora.tokenization.chat.template import ChatTemplate
 from hf_textcorpora.tokenization.encoder import Encoder
-from hf_textcorpora.tokenization.engines.characters import UnknownCharacter
+from hf_textcorpora.tokenization.engines.engine import UnknownCharacter
 from hf_textcorpora.tokenization.specials import FastTokenizer
 
 TrainOn = Literal["assistant", "last", "all"]

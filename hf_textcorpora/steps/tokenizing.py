@@ -16,7 +16,7 @@ from hf_textcorpora.core.tables import name_row, text_at
 from hf_textcorpora.steps.step import Change, ColumnStep, Context
 from hf_textcorpora.tokenization.cutting import cut_rows
 from hf_textcorpora.tokenization.encoder import Encoder, unknown_spellings
-from hf_textcorpora.tokenization.engines.characters import UnknownCharacter
+from hf_textcorpora.tokenization.engines.engine import UnknownCharacter
 
 Overflow = Literal["split", "truncate", "drop", "error"]
 OnUnknown = Literal["count", "error"]

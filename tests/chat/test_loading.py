@@ -101,6 +101,10 @@ def test_tables(write):
         == chats(write("a.xlsx", workbook(one=cells)))
         == wanted
     )
+    with pytest.raises(htc.CorpusError, match="expected 'prompt' and 'completion' but found 'q', 'a'"):
+        chats(odd := write("c.csv", "q,a\nhello,b\n"))
+    assert chats(odd, columns={"prompt": "q", "completion": "a"}) == [alternating("hello", "b")]
+    assert chats(write("d.csv", "7,hello,b\n"), columns={"prompt": 1, "completion": 2}) == [alternating("hello", "b")]
     assert chats(write("a.tsv", "hello\tb\n")) == [alternating("hello", "b")]
     assert chats(write("b.csv", pd.DataFrame({"messages": [json.dumps(ABCD)]}).to_csv())) == [ABCD]
 

@@ -150,6 +150,15 @@ def test_tokenizers_of_every_kind(kind):
     assert all(check(template, chats))
 
 
+def test_a_character_with_no_id_is_named():
+    with pytest.raises(ValueError, match="no id for 'Y', and no unknown token"):
+        ours(
+            tokenizer_for("smollm2", "ptb_char"),
+            [[system("Y"), *alternating("a", "b")]],
+            chat_template=("{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}"),
+        )
+
+
 def test_the_fast_engine_gives_the_same():
     chats = [
         alternating(f"question {number} " * 9 + "?", f"réponse {number}", "e\u0301\x04", "ok") for number in range(2000)

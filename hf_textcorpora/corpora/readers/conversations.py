@@ -72,7 +72,7 @@ def _in_document(request: Request) -> Iterator[tuple[int, Any]]:
 
 def _in_table(request: Request) -> Iterator[tuple[int, Any]]:
     """By the first layout that the header has. Two columns with no header are a post and its response."""
-    errors = []
+    errors = {}
     for layout in layouts_for(request.options.columns):
         headerless = (lambda *_: {"post": 0, "response": 1}) if "post" in layout else None
         fields = Fields(layout, tuple(name for name in BESIDE if name not in layout), headerless=headerless)
@@ -80,11 +80,11 @@ def _in_table(request: Request) -> Iterator[tuple[int, Any]]:
         try:
             first = list(islice(tables, 1))
         except NoHeader as error:
-            errors.append(error)
+            errors[layout] = error
             continue
         for table in chain(first, tables):
             # The records are read again, under the names that the user gave.
             names = [str(request.their_name(name)) for name in table.column_names]
             yield from ((record.pop(LINE), record) for record in records_of(table.rename_columns(names)))
         return
-    raise errors[-1]
+    raise errors.get(("prompt", "completion")) or next(iter(errors.values()))

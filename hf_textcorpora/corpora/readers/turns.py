@@ -80,7 +80,7 @@ def lookup(record: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
 def _no_text(turn: Any) -> BrokenRecord:
     if not isinstance(turn, dict):
         return BrokenRecord("a message has no 'text' or 'content'")
-    found = [key[:20] for key in turn][:6]
+    found = [key[:20] for key, value in turn.items() if value is not None][:6]
     return BrokenRecord(f"""a message has no 'text' or 'content', only {found}; name it: columns={{"content": ...}}""")
 
 

@@ -8,15 +8,11 @@ import pyarrow as pa
 
 from hf_textcorpora.core.ragged import Ragged
 from hf_textcorpora.core.strings import CharacterTable, code_points
-from hf_textcorpora.tokenization.engines.engine import NO_ROWS, UNICODE_FORMS, Engine, TokenizerParts
+from hf_textcorpora.tokenization.engines.engine import NO_ROWS, UNICODE_FORMS, Engine, TokenizerParts, UnknownCharacter
 from hf_textcorpora.tokenization.engines.normal_forms import never_composes, stands_alone
 
 DELETED, UNSURE, REFUSED = -1, -2, -3
 ONE_CHARACTER_CLASS = re.compile(r"\[[^\[\]\\]+\]")
-
-
-class UnknownCharacter(ValueError):
-    """The tokenizer has no id for a character and no unknown token. The argument is the character."""
 
 
 def is_character_level(parts: TokenizerParts) -> bool:

@@ -1,6 +1,7 @@
 """What an engine is, and the parts of a tokenizer that decide whether it may be used."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,10 @@ from hf_textcorpora.core.ragged import Ragged
 
 UNICODE_FORMS = {"NFC", "NFD", "NFKC", "NFKD"}
 NO_ROWS = np.empty(0, np.int64)
+
+
+class UnknownCharacter(ValueError):
+    """The tokenizer has no id for a character and no unknown token. The argument is the character."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,19 @@ class GeneralEngine(Engine):
         return []
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
-        return encode_rows(self.parts.backend, texts.to_pylist()), NO_ROWS
+        rows, backend = texts.to_pylist(), self.parts.backend
+        try:
+            return encode_rows(backend, rows), NO_ROWS
+        except Exception:  # `tokenizers` raises no narrower class, and does not name the character.
+            if self.parts.model == "BPE" and not self.parts.pre_tokenizers:
+                for character in dict.fromkeys(self.parts.normalize(re.sub(self._added_pattern, "", "".join(rows)))):
+                    if backend.token_to_id(character) is None:
+                        raise UnknownCharacter(character) from None
+            raise
+
+    @property
+    def _added_pattern(self) -> str:
+        return "|".join(re.escape(token.content) for token in self.parts.added)
 
 
 def encode_rows(backend: Tokenizer, texts: list[str]) -> Ragged:
