@@ -22,7 +22,11 @@ TOOLS = [{"type": "function", "function": {"name": "search", "description": "Sea
 
 def tokenizer_with(template=None):
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
-    if template:
+    if template == "unigram":
+        source, tokenizer = tokenizer.chat_template, AutoTokenizer.from_pretrained("google-t5/t5-small")
+        tokenizer.chat_template = source
+        tokenizer.add_special_tokens({"eos_token": "<|im_end|>", "extra_special_tokens": ["<|im_start|>"]})
+    elif template:
         tokenizer.chat_template = (TEMPLATES / f"{template}.jinja").read_text(encoding="utf-8")
     return tokenizer
 
@@ -135,6 +139,7 @@ def targets():
         against_trl("30,000 plain chats", {"messages": short}, None, 15, folder, ways)
         against_trl("200 plain chats", {"messages": short[:200]}, None, 1, folder)
         against_trl("whole chit-chat conversations", {"messages": whole}, None, 15, folder)
+        against_trl("10,000 plain chats, a Unigram tokenizer", {"messages": short[:10_000]}, "unigram", 15, folder)
         from_file(short, folder)
         calls = {"messages": [with_calls(chat) for chat in short[:5000]], "tools": [TOOLS] * 5000}
         against_trl("5,000 chats with tool calls, Qwen 2.5", calls, "qwen2_5", 1, folder)

@@ -37,12 +37,13 @@ class Guards:
         keys = {node.attr for node in tree.find_all(nodes.Getattr)} | MESSAGE_KEYS
         keys |= {key for node in tree.find_all(nodes.Getitem) for key in self._strings(node.arg)}
         held, whole = set(template.specials), set()
-        for node in tree.find_all(nodes.Compare):
+        reached = list(self._reached(tree, {macro.name: macro for macro in tree.find_all(nodes.Macro)}))
+        for node in (node for node in reached if type(node) is nodes.Compare):
             for operand in node.ops:
                 whole |= {*self._strings(node.expr), *self._strings(operand.expr)}
                 # `'content' in message` asks for a key.
                 held |= {*self._strings(node.expr)} - keys if operand.op in ("in", "notin") else set()
-        for node in (*calls, *tree.find_all((nodes.Filter, nodes.Test))):
+        for node in (node for node in reached if type(node) in (nodes.Call, nodes.Filter, nodes.Test)):
             name = getattr(node.node, "attr", "get") if type(node) is nodes.Call else node.name
             found = {text for value in node.args[: 1 if name == "replace" else None] for text in self._strings(value)}
             if name in ("strip", "lstrip", "rstrip", "trim"):
@@ -54,6 +55,19 @@ class Guards:
         self._held, self._whole = sorted(held - {""}), pa.array(sorted(whole), pa.string())
         self._trims = any(word in template.sources[0] for word in ("trim", "strip", "split", "isspace", "word"))
         self._folds_case = any(word in template.sources[0] for word in ("lower", "upper"))
+
+    def _reached(self, node: Any, macros: dict[str, Any]) -> Iterator[Any]:
+        """All but what runs only for tools and their calls. A macro leaves `macros` where it is first named."""
+        nodes = self._nodes
+        children = [child for child in node.iter_child_nodes() if type(child) is not nodes.Macro]
+        if type(node) is nodes.Name and node.name in macros:
+            children.append(macros.pop(node.name))
+        elif type(node) is nodes.For and type(items := node.iter) in (nodes.Name, nodes.Getattr, nodes.Getitem):
+            key = getattr(items.arg, "value", None) if type(items) is nodes.Getitem else getattr(items, "attr", None)
+            children = node.else_ if getattr(items, "name", key) in ("tools", "tool_calls") else children
+        yield node
+        for child in children:
+            yield from self._reached(child, macros)
 
     def _strings(self, node: Any, seen: frozenset[str] = frozenset()) -> Iterator[str]:
         """The constants that an expression may be, or be made of."""
