@@ -20,6 +20,9 @@ class Counts:
         self.totals: Counter[str] = Counter(totals)
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[type["Counts"], tuple[dict[str, int]]]:
+        return Counts, (dict(self.totals),)
+
     def add(self, what: str, count: SupportsInt = 1) -> None:
         if count:
             with self._lock:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import pickle
 
 import pytest
 import torch
@@ -194,6 +195,7 @@ def test_a_packed_stream_trains_and_processes_give_the_same_rows(file, tmp_path)
     options = {"data_files": file, "tokenizer": tokenizer_for("qwen3"), "max_length": 128, "validation": 0}
     job = htc.prepare("chat", pack=True, streaming=True, **options)
     model = tiny_model("llama", job.tokenizer)
+    assert list(pickle.loads(pickle.dumps(job.dataset["train"]))) == list(job.dataset["train"])
     before = job.evaluate(model, "train")["loss"]
     job.trainer(model, arguments(tmp_path, max_steps=6, learning_rate=0.01)).train()
     assert job.evaluate(model, "train")["loss"] < before

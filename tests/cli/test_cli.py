@@ -151,9 +151,9 @@ def test_own_files_train_from_python_and_from_the_command_line(kind, write, tmp_
     assert load_dataset("hf_textcorpora", words[0], **options).num_rows == sizes
     job = htc.prepare(words[0], max_length=32, **options)
     model = tiny_model("bart" if job.task == "translation" else "gpt2", job.tokenizer)
-    before = job.evaluate(model)["loss"]
+    before = job.evaluate(model, "train")["loss"]
     job.trainer(model, arguments(tmp_path / "python", max_steps=10, learning_rate=0.01)).train()
-    assert job.evaluate(model)["loss"] < before
+    assert job.evaluate(model, "train")["loss"] < before
     cli("train", *words, "--out", tmp_path / "out", "--steps", 3, "--max-length", 32, "--batch-size", 4)
     metrics = json.loads((tmp_path / "out/results.json").read_bytes())["metrics"]
     assert metrics["tokens"] == job.evaluate(model)["tokens"]

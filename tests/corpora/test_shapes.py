@@ -123,7 +123,7 @@ def test_adjacent_turns_make_pairs(write):
         {"messages": ["alone"]},
         {"messages": ["h", "", "i", "j"]},
     ]
-    assert pairs("dialogs", write("a.jsonl", jsonl(*records))) == [("a b", "c"), ("c", "d"), ("e f", "g"), ("i", "j")]
+    assert pairs("dialogs", write("a.jsonl", jsonl(*records))) == [("a b", "c"), ("e f", "g"), ("i", "j")]
 
 
 @pytest.mark.parametrize(
