@@ -291,3 +291,10 @@ def test_json_lines_whose_name_does_not_say_so(name, write):
 def test_format_names_any_other(write, tmp_path):
     write("a.dat", "text,n\nhello,1\n")
     assert texts("ptb", data_dir=tmp_path, format="csv") == ["hello"]
+
+
+def test_a_zip_member_with_no_name_is_refused_by_name(write):
+    data = zipped({"a.txt": "a"})
+    place = data.rindex(b"a.txt")
+    with pytest.raises(CorpusError, match=r"a\.zip"):
+        load("text", write("a.zip", data[:place] + b"\0" + data[place + 1 :]))
