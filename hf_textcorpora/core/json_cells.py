@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.json
 from datasets import Json
 
 from hf_textcorpora.core.ragged import is_list
@@ -34,6 +35,15 @@ def _respelled(match: re.Match[str]) -> str:
         if abs(number.adjusted() - power) < 18
     )
     return next((it for it in spellings if float(it) == float(text) == Json().decode_example(it)), text)
+
+
+def parsed_objects(data: Any, options: pyarrow.json.ParseOptions) -> pa.Table:
+    """The objects in some bytes, parsed as one block on this thread. Raises `pa.ArrowException` if they do not fit."""
+    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+    table = pyarrow.json.read_json(pa.BufferReader(pa.py_buffer(data)), reading, options)
+    # An escape can spell half of a surrogate pair.
+    table.validate(full=True)
+    return table
 
 
 def values_of(column: pa.Array | pa.ChunkedArray) -> list[Any]:

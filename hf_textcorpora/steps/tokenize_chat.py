@@ -188,8 +188,7 @@ class TokenizeChat(Tokenizing):
         if self.max_length is None or not (over := rows.ids.lengths > self.max_length).any():
             return rows
         if self.overflow != "truncate":
-            longest = np.zeros(conversations, np.int64)
-            np.maximum.at(longest, rows.sources, rows.ids.lengths)
+            longest = rows.longest(conversations)
             dropped = (~self._rows_that_fit(longest, self.max_length, self.column, context)).nonzero()[0]
             context.counts.add(f"rows dropped for being over max_length={self.max_length}", len(dropped))
             return without(rows, dropped)

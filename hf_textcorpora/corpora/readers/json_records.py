@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from hf_textcorpora.core.json_cells import parsed_objects
 from hf_textcorpora.core.strings import is_blank
 from hf_textcorpora.core.threads import ordered_map
 from hf_textcorpora.corpora.readers.blocks import BLOCK_BYTES, RECORD_LIMIT, Block, read_blocks, read_text
@@ -114,16 +115,13 @@ def _parse_with_arrow(block: Block, filled: np.ndarray, request: Request) -> pa.
     for optional_type in (pa.int64(), pa.float64(), pa.string())[: 3 if request.fields.optional else 1]:
         types = {path or (): pa.string() if name in required else optional_type for name, path in paths.items()}
         try:
-            table = pyarrow.json.read_json(
-                pa.BufferReader(block.data),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
+            table = parsed_objects(
+                block.data,
                 pyarrow.json.ParseOptions(
                     explicit_schema=pa.schema([*_nested(types), *(others or {}).items()]),
                     unexpected_field_behavior="ignore" if others is None else "error",
                 ),
             )
-            # An escape can spell half of a surrogate pair.
-            table.validate(full=True)
         except pa.ArrowException:
             continue
         columns = {name: reduce(pc.struct_field, path[1:], table[path[0]]) for name, path in paths.items() if path}

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from hf_textcorpora.core.json_cells import JSON
+from hf_textcorpora.core.json_cells import JSON, parsed_objects
 from hf_textcorpora.core.ragged import Ragged, one_chunk
 from hf_textcorpora.core.strings import utf8_bytes
 from hf_textcorpora.corpora.readers.blocks import Block
@@ -26,12 +26,10 @@ def plain_chats(block: Block) -> pa.Table | None:
     try:
         first = json.loads(block.raw_lines()[filled[0]].as_py())
         others = {key: SCALARS[type(it)] for key, it in first.items() if folded(key) not in ("messages", *BESIDE)}
-        table = pyarrow.json.read_json(
-            pa.BufferReader(block.data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
+        table = parsed_objects(
+            block.data,
             pyarrow.json.ParseOptions(pa.schema({"messages": MESSAGES} | others), unexpected_field_behavior="error"),
         )
-        table.validate(full=True)
     except (ValueError, LookupError, AttributeError, RecursionError, pa.ArrowException):
         return None
     chats = one_chunk(table["messages"])

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from hf_textcorpora.core.json_cells import JSON, as_json, json_lists, values_of
+from hf_textcorpora.core.json_cells import JSON, as_json, json_lists, parsed_objects, values_of
 from hf_textcorpora.core.ragged import Ragged, is_list, one_chunk
 from hf_textcorpora.core.strings import utf8_bytes
 from hf_textcorpora.core.tables import is_string
@@ -62,12 +62,10 @@ def _json_fields(cells: pa.Array) -> list[pa.Array]:
             cells = pc.if_else(pc.match_substring_regex(cells, PLAIN_JSON).fill_null(False), cells, "{}")
         data = utf8_bytes(cells).values
         try:
-            table = pyarrow.json.read_json(
-                pa.BufferReader(pa.py_buffer(data)),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            table = parsed_objects(
+                data,
                 pyarrow.json.ParseOptions(PLAIN, newlines_in_values=True, unexpected_field_behavior="error"),
             )
-            table.validate(full=True)
         except pa.ArrowException:
             continue
         if len(table) == len(cells):

@@ -38,6 +38,12 @@ class Rows(NamedTuple):
     sources: np.ndarray
     notes: list[tuple[int, str]]
 
+    def longest(self, sources: int) -> np.ndarray:
+        """For each of this many sources, the length of its longest row."""
+        longest = np.zeros(sources, np.int64)
+        np.maximum.at(longest, self.sources, self.ids.lengths)
+        return longest
+
 
 class ChatBatch:
     def __init__(

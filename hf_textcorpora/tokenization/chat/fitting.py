@@ -109,8 +109,7 @@ class Fitting:
     def _attempt(self, work: list[Work], length: int) -> tuple[Rows, list[Work]]:
         """The rows of the excerpts that fit or can be no less, and smaller excerpts for the others."""
         rows = self._batch.rows(self._selections(work), self._encoder)
-        longest, contexts = np.zeros(len(work), np.int64), np.zeros(len(work), np.int64)
-        np.maximum.at(longest, rows.sources, rows.ids.lengths)
+        longest, contexts = rows.longest(len(work)), np.zeros(len(work), np.int64)
         targets = np.append((rows.labels.values != IGNORED).nonzero()[0], len(rows.labels.values))
         sources, firsts = np.unique(rows.sources, return_index=True)
         contexts[sources] = (targets[targets.searchsorted(rows.ids.starts)] - rows.ids.starts)[firsts]

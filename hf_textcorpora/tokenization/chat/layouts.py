@@ -38,14 +38,14 @@ class Layout:
 
 
 class Layouts:
-    def __init__(self, template: ChatTemplate, *, whole: bool) -> None:
+    def __init__(self, template: ChatTemplate, whole: bool) -> None:
         self.template, self._whole = template, whole
         self.rule = Rule(template)
         self._omissions = Omissions(self.rule)
         self.of_roles = lru_cache(1 << 12)(self._of_roles)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _layouts, (self.template, self._whole)
+        return Layouts, (self.template, self._whole)
 
     @cached_property
     def guards(self) -> Guards:
@@ -87,10 +87,6 @@ class Layouts:
         if len(around(OPEN, chat) or ()) <= len(chat):
             return False
         return all(around(OPEN, roles) == around(longest, roles) for roles in (chat, ["system", *chat]))
-
-
-def _layouts(template: ChatTemplate, whole: bool) -> Layouts:
-    return Layouts(template, whole=whole)
 
 
 def _parts(row: Row, texts: dict[str, int], placeholders: bool) -> list[tuple[int, int, bool]]:
