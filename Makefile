@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Pinned for development only. The package itself takes any later torch.
 TORCH := torch==2.13.0
 
-.PHONY: demo test wheel-check lowest bench cards tokenizers
+.PHONY: demo test sweep wheel-check lowest bench cards tokenizers
 
 demo: .venv/train
 	$(BIN)/hf-textcorpora demo
@@ -13,6 +13,9 @@ test: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2
+
+sweep: .venv/dev
+	SWEEP=1 $(BIN)/pytest -q -n 2 tests/jobs/test_sweep.py
 
 wheel-check:
 	PYTHON=$(PYTHON) TORCH=$(TORCH) bash .ci/check-install wheel
@@ -37,7 +40,7 @@ tokenizers: .venv/train
 	touch $@
 
 .venv/dev: .venv/train
-	$(BIN)/pip install -q -e ".[jax,spark,dev]"
+	$(BIN)/pip install -q -e ".[lora,bleu,jax,spark,dev]"
 	touch $@
 
 # transformers cannot be installed beside tokenizers 1.0, so that peer has an environment of its own.

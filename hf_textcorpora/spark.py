@@ -14,6 +14,7 @@ from hf_textcorpora.core.datasets_internals import one_shard
 from hf_textcorpora.core.installation import require
 from hf_textcorpora.core.tables import BATCH_BYTES, rebatch, tables_of
 from hf_textcorpora.jobs.job import Job
+from hf_textcorpora.jobs.prepared import TEXTS, write_settings
 from hf_textcorpora.publishing.cards import card_text
 from hf_textcorpora.publishing.export_card import config_entry
 from hf_textcorpora.steps.functions import MapFunction
@@ -63,9 +64,12 @@ def write_parquet(job: Job, folder: Path, master: str) -> None:
     files = {}
     with builder.master(master).appName("hf_textcorpora").getOrCreate() as session:
         for split, stream in job.texts.items():
-            apply(_read(session, stream), *job.setup.all_steps(training=split == "train")).write.parquet(
-                (folder / split).as_uri()
-            )
+            # Hadoop takes a path as it is written, and would keep the escapes of a URI.
+            text = _read(session, stream)
+            apply(text, *job.setup.all_steps(training=split == "train")).write.parquet(f"file://{folder / split}")
+            if split != "train":
+                text.write.parquet(f"file://{folder / TEXTS / split}")
             files[split] = [path.relative_to(folder).as_posix() for path in sorted((folder / split).glob("*.parquet"))]
     metadata = DatasetCardData(configs=[config_entry("default", files)])
     (folder / "README.md").write_text(card_text(metadata, f"Token ids for the task {job.task}."), encoding="utf-8")
+    write_settings(job, folder, "parquet", None)

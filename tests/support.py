@@ -2,9 +2,13 @@
 
 import io
 import json
+import multiprocessing.connection
+import os
+import socket
 import subprocess
 import sys
 import tarfile
+import tempfile
 import threading
 import zipfile
 from contextlib import contextmanager
@@ -178,10 +182,62 @@ def arguments(folder, **changes):
     return TrainingArguments(str(folder), **quiet | changes)
 
 
-def cli(*words, fails=False, **options):
-    """The command line's output, or its error message if it is meant to fail."""
-    command = [sys.executable, "-m", "hf_textcorpora", *map(str, words)]
-    result = subprocess.run(command, capture_output=True, text=True, **options)
+# A fresh interpreter takes seconds to import these, so processes are forked from one that has.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["transformers.trainer_seq2seq", "matplotlib.figure", "hf_textcorpora.public", "support"])
+
+
+def _as_program(function, arguments, outputs, variables):
+    os.environ.update(variables)
+    for number, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
+    function(*arguments)
+
+
+def forked(function, *arguments, ranks=None):
+    """Runs a function in a process of its own, or in several that are set up as torchrun sets up its ranks."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1]), "GLOO_SOCKET_IFNAME": "lo"}
+    group |= {"WORLD_SIZE": str(ranks), "LOCAL_WORLD_SIZE": str(ranks)}
+    with tempfile.NamedTemporaryFile("a+") as out, tempfile.NamedTemporaryFile("a+") as errors:
+        each = [group | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks or 0)] or [{}]
+        jobs = [(function, arguments, [out.name, errors.name], os.environ | variables) for variables in each]
+        running = processes = [FORKS.Process(target=_as_program, args=job) for job in jobs]
+        for process in processes:
+            process.start()
+        while running and not any(process.exitcode for process in processes):
+            assert multiprocessing.connection.wait([process.sentinel for process in running], 300), "it hangs"
+            running = [process for process in running if process.is_alive()]
+        code = next((process.exitcode for process in processes if process.exitcode), 0)
+        for process in running:
+            process.kill()
+            process.join()
+        return subprocess.CompletedProcess(arguments, code, Path(out.name).read_text(), Path(errors.name).read_text())
+
+
+def _command_line(*words):
+    from hf_textcorpora.cli import main
+
+    sys.argv = ["hf-textcorpora", *words]
+    main()
+
+
+def cli(*words, fails=False, ranks=None, **options):
+    """The command line's output, or its error message if it is meant to fail. `options` need a new interpreter."""
+    if options:
+        command = [sys.executable, "-m", "hf_textcorpora", *map(str, words)]
+        result = subprocess.run(command, capture_output=True, text=True, **options)
+    else:
+        result = forked(_command_line, *map(str, words), ranks=ranks)
     assert result.returncode == int(fails), result.stderr
     assert "Traceback" not in result.stderr
     return result.stderr + result.stdout if fails else result.stdout
+
+
+def torchrun(*words):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    loopback = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT / "tests")}
+    command = [*launcher, *loopback, *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, env=variables, timeout=300)

@@ -1,5 +1,6 @@
 """The steps on two Spark executors."""
 
+import os
 import shutil
 import sys
 from collections import Counter
@@ -46,10 +47,16 @@ def test_two_executors_give_the_local_ids_and_packing_loses_no_token():
 def test_prepare_on_spark_writes_parquet_that_streams(tmp_path, write):
     for number in range(3):
         write(f"in/{number}.tsv", "".join(f"one {number} {row}\tun {row}\n" for row in range(100)))
-    cli("prepare", "en_fr", "--data-dir", tmp_path / "in", "--out", tmp_path / "out", "--spark", MASTER)
-    streamed = load_dataset(str(tmp_path / "out"), streaming=True)
+    cli("prepare", "en_fr", "--data-dir", tmp_path / "in", "--out", tmp_path / "my data", "--spark", MASTER)
+    streamed = load_dataset(str(tmp_path / "my data"), streaming=True)
     local = htc.prepare("en_fr", data_dir=tmp_path / "in").dataset
     assert {split: list(rows) for split, rows in streamed.items()} == {
         split: list(rows) for split, rows in local.items()
     }
-    assert len(htc.load_tokenizer(tmp_path / "out")) == 16_000
+    assert len(htc.load_tokenizer(tmp_path / "my data")) == 16_000
+    job = htc.Job.load(tmp_path / "my data")
+    assert job.task == "translation" and job.dataset["train"].to_list() == local["train"].to_list()
+    assert len(job.texts["validation"]) == len(local["validation"]) and sorted(os.listdir(tmp_path)) == [
+        "in",
+        "my data",
+    ]

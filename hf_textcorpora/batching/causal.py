@@ -14,8 +14,8 @@ class CausalLMCollator(Collator):
     """Batches for a model that predicts the next token. The model shifts the labels.
 
     The labels are the ids, or the rows' own `labels`, less any token whose `completion_mask` or `assistant_masks` is 0.
-    Rows from `Pack(..., "best_fit")` get `position_ids` and `use_cache=False` in place of the attention mask, which
-    is how `transformers` knows to keep them apart.
+    Rows from `Pack(..., "best_fit")` get no attention mask. Eager, sdpa and flex attention keep them apart by their
+    `position_ids` and `use_cache=False`, and flash attention by `cu_seq_lens_q` and the keys that go with it.
 
     Args:
         tokenizer: The tokenizer that made the rows.
@@ -49,8 +49,20 @@ class CausalLMCollator(Collator):
             padded[positions == 0] = IGNORED
             del batch["attention_mask"]
             batch |= {"position_ids": positions + self.position_offset, "use_cache": False}
+            batch |= flash_arguments(positions == 0)
         elif layout.side == "left":
             padded[batch["position_ids"] == self.position_offset] = IGNORED
         # Nothing predicts a first token, but `Trainer` would count it when it averages the loss.
         padded[:, :1] = IGNORED
         return batch
+
+
+def flash_arguments(starts: np.ndarray) -> Batch:
+    """Where each sequence lies in the flattened batch. `starts` is a matrix that is set at each one's first token."""
+    starts[:, :1] = True
+    edges = np.append(starts.ravel().nonzero()[0], starts.size).astype(np.int32)
+    longest = int(np.diff(edges).max(initial=0))
+    if len(starts) > 2:
+        # DataParallel cuts each tensor into a part for each device, and drops rows if one gives too few parts.
+        edges = np.append(edges, edges[-1:].repeat(-len(edges) % len(starts)))
+    return {"cu_seq_lens_q": edges, "cu_seq_lens_k": edges, "max_length_q": longest, "max_length_k": longest}

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
-import pyarrow as pa
 from datasets import Dataset
 
 from hf_textcorpora.batching.rows import (
@@ -13,7 +12,6 @@ from hf_textcorpora.batching.rows import (
     as_numbers,
     as_ragged,
     columns_of_rows,
-    columns_of_table,
     row_values,
     tensor_type,
 )
@@ -70,6 +68,8 @@ class Collator:
         check_tensor_kind(self.return_tensors)
         # In this process. A DataLoader's workers count and log their own.
         self.rows_cut = 0
+        # Set by a job whose model has fewer embeddings than the tokenizer has ids.
+        self.model_vocab_size: int | None = None
 
     def __call__(self, rows: Sequence[Any] | Mapping[str, Any]) -> Batch:
         convert, columns = converter(self.return_tensors), columns_of_rows(rows)
@@ -78,10 +78,20 @@ class Collator:
             self.columns.refuse_missing(columns)
             declared = {name: row_values(columns, name) for name in self.columns.per_row}
         batch = self.collate(columns) | declared
+        if self.model_vocab_size is not None:
+            self._refuse_unknown_ids(batch, self.model_vocab_size)
         return {name: convert(value) if isinstance(value, np.ndarray) else value for name, value in batch.items()}
 
     def collate(self, columns: BatchColumns) -> Batch:
         raise NotImplementedError
+
+    def _refuse_unknown_ids(self, batch: Batch, size: int) -> None:
+        if (highest := max(batch[name].max(initial=0) for name in ("input_ids", "labels") if name in batch)) >= size:
+            raise ValueError(
+                f"A row has the id {highest}, but the model's vocabulary has {size:,} ids and the tokenizer's has "
+                f"{len(self.tokenizer or ()):,}. For a pretrained model, pass its own tokenizer to prepare. Otherwise "
+                "set vocab_size=len(job.tokenizer), or call model.resize_token_embeddings."
+            )
 
     def untokenized(self, columns: BatchColumns) -> ValueError:
         return ValueError(
@@ -155,9 +165,8 @@ class Collator:
             sequence.columns["position_ids"] = ids.with_values(ids.positions() + self.position_offset)
 
 
-def collate_table(collator: Callable[[Any], Any], table: pa.Table) -> Any:
+def collate_columns(collator: Callable[[Any], Any], columns: BatchColumns) -> Any:
     """Our collators take the columns, and any other gets rows."""
-    columns = columns_of_table(table)
     return collator(columns if reads_columns(collator) else Rows(columns))
 
 

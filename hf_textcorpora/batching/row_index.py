@@ -11,7 +11,7 @@ from datasets import Dataset
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hf_textcorpora.core.datasets_internals import row_order
-from hf_textcorpora.core.ragged import FixedSize, Ragged, is_list, offsets_of, span_indices
+from hf_textcorpora.core.ragged import FixedSize, Ragged, is_list, offsets_of, span_indices, widened
 from hf_textcorpora.core.tables import refuse_nulls
 
 
@@ -25,7 +25,7 @@ class RowIndex:
         first_places: dict[tuple[int, int], int] = {}
         starts, lengths, total = [], [], 0
         for chunk in rows.chunks or [pa.array([], rows.type)]:
-            ragged = Ragged.from_arrow(chunk)
+            ragged = Ragged.from_arrow(chunk, as_stored=True)
             buffer, shift = _enclosing_buffer(chunk, ragged.values)
             if (key := (buffer.ctypes.data, len(buffer))) not in first_places:
                 first_places[key], total = total, total + len(buffer)
@@ -62,8 +62,8 @@ class RowIndex:
         starts, lengths = self.starts.take(rows), self.lengths.take(rows)
         offsets = offsets_of(lengths)
         if len(self._buffers) > 1:
-            return self._kind(self._read_spans(starts, lengths), offsets)
-        return self._kind(self._buffers[0].take(span_indices(starts, lengths, offsets)), offsets)
+            return self._kind(widened(self._read_spans(starts, lengths)), offsets)
+        return self._kind(widened(self._buffers[0].take(span_indices(starts, lengths, offsets))), offsets)
 
     def _located(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The buffer of each place, and its index there."""

@@ -8,7 +8,7 @@ from transformers import set_seed
 
 from hf_textcorpora.jobs.models import small_model
 from hf_textcorpora.jobs.preparing import prepare
-from hf_textcorpora.jobs.training_run import quiet_trainer
+from hf_textcorpora.jobs.training_run import quiet_trainer, training_arguments
 
 BLOCK, BATCH, STEPS = 32, 16, 60
 
@@ -26,5 +26,5 @@ def demo(full: bool) -> Iterator[str]:
     yield f"Validation loss before training: {job.evaluate(model)['loss']:.2f}"
     with tempfile.TemporaryDirectory() as folder:
         settings = {"per_device_train_batch_size": BATCH, "learning_rate": 5e-3, "save_strategy": "no"}
-        quiet_trainer(job, model, Path(folder), max_steps=STEPS, **settings).train()
+        quiet_trainer(job, model, training_arguments(Path(folder), max_steps=STEPS, **settings)).train()
     yield f"Validation loss after {STEPS} steps: {job.evaluate(model)['loss']:.2f}"

@@ -9,6 +9,7 @@ from hf_textcorpora.cli.loading_options import TokenizerChoice, option, with_opt
 from hf_textcorpora.tasks import TASKS
 
 JOB_OPTIONS = {
+    "model": option(str | None, "A Hub id or folder. It sets the tokenizer, the task and the length.", "Rows"),
     "tokenizer": TokenizerChoice,
     "task": option(str | None, f"One of {', '.join(TASKS)}.", "Rows"),
     "max_length": option(int | None, "Tokens a row.", "Rows"),

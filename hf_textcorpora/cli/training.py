@@ -1,5 +1,7 @@
 """Commands that make tokenizers, prepared data and models."""
 
+import os
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,14 +11,19 @@ import typer
 import hf_textcorpora as htc
 from hf_textcorpora.cli.job_options import with_job_options
 from hf_textcorpora.cli.loading_options import Name, with_loading_options
-from hf_textcorpora.core.folders import staged
+from hf_textcorpora.core.arguments import check_choice
+from hf_textcorpora.core.folders import Manifest, staged
 from hf_textcorpora.core.installation import require
 from hf_textcorpora.core.strings import printable
-from hf_textcorpora.jobs.corpus import Corpus
+from hf_textcorpora.jobs.corpus import Corpus, without_cache
+from hf_textcorpora.jobs.job import Job
+from hf_textcorpora.jobs.prepared import FORMATS, KIND, is_prepared
 from hf_textcorpora.jobs.statistics import statistics_lines
 
 app = typer.Typer()
 Out = Annotated[Path, typer.Option(help="A new folder, or one that this command wrote.")]
+Source = Annotated[str, typer.Argument(help="A config, or a folder from `prepare`.", show_default=False)]
+LORA_RANK = 16
 
 
 @app.command()
@@ -60,14 +67,27 @@ def train_tokenizer(
     print(f"Saved a tokenizer of {len(tokenizer):,} ids in {printable(str(out))}")
 
 
+def _job(name: str, settings: dict[str, Any], loading: dict[str, Any]) -> Job:
+    """Of a config, or of a prepared folder, whose rows are settled."""
+    if not is_prepared(name):
+        return htc.prepare(name, **settings, **loading)
+    if given := [option for option in (*loading, *settings) if option not in ("model", "task")]:
+        raise ValueError(f"{name} is prepared already, so --{given[0].replace('_', '-')} cannot change it.")
+    return Job.load(name, task=settings.get("task"))
+
+
 @app.command()
 @with_loading_options
 @with_job_options
 def preview(
-    name: Name, rows: Annotated[int, typer.Option(min=1, help="How many to show.")] = 3, *, settings: Any, loading: Any
+    name: Source,
+    rows: Annotated[int, typer.Option(min=1, help="How many to show.")] = 3,
+    *,
+    settings: Any,
+    loading: Any,
 ) -> None:
     """Show the first rows as the model gets them, and the statistics."""
-    rich.get_console().print(htc.prepare(name, **settings, **loading).preview(rows), soft_wrap=True)
+    rich.get_console().print(_job(name, settings, loading).preview(rows), soft_wrap=True)
 
 
 @app.command()
@@ -76,59 +96,92 @@ def preview(
 def prepare(
     name: Name,
     out: Out,
+    save_as: Annotated[str, typer.Option(help="datasets, or bin for Megatron and nanoGPT.")] = "datasets",
     spark: Annotated[str | None, typer.Option(metavar="MASTER", help="Work on Spark, and write Parquet.")] = None,
     *,
     settings: Any,
     loading: Any,
 ) -> None:
     """Save token ids, ready for training, with their tokenizer."""
-    with staged(out, "prepare") as staging:
-        job = htc.prepare(name, **settings, **loading, streaming=spark is not None)
-        if spark is None:
-            print(*statistics_lines(job.statistics), sep="\n")
-            job.dataset.save_to_disk(staging.path)
-        else:
-            from hf_textcorpora.spark import write_parquet
+    # No input file has these formats, so `--format` may name them too.
+    form: Any = loading.pop("format") if loading.get("format") in FORMATS else save_as
+    check_choice("--save-as", form, FORMATS[:1] if spark else FORMATS)
+    Manifest.read(out.expanduser(), KIND)
+    if spark is None:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
+            job = htc.prepare(name, **settings, **loading, **without_cache(name, loading, cache))
+            job.save(out, form)
+        print(*statistics_lines(job.statistics), sep="\n")
+    else:
+        from hf_textcorpora.spark import write_parquet
 
-            write_parquet(job, staging.path, spark)
-        job.tokenizer.save_pretrained(staging.path)
-    opener = "load_from_disk" if spark is None else "load_dataset"
-    print(f"Saved {', '.join(job.dataset)} in {printable(str(out))}. Open it with {opener} and AutoTokenizer.")
+        with staged(out, KIND, as_one=True) as staging:
+            write_parquet(job := htc.prepare(name, **settings, **loading, streaming=True), staging.path, spark)
+    opening = " Open it with Job.load, or pass it to `train`." * (form != "bin")
+    print(f"Saved {', '.join(job.dataset)} in {printable(str(out))}.{opening}")
 
 
 @app.command()
 @with_loading_options
 @with_job_options
 def train(
-    name: Name,
+    name: Source,
     out: Annotated[Path | None, typer.Option(help="A new folder. By default NAME-model.")] = None,
-    model: Annotated[
-        str | None, typer.Option(help="A Hub id or folder to fine-tune. By default a small new model.")
+    steps: Annotated[
+        int | None, typer.Option("--steps", "--max-steps", min=1, help="By default 1,000 for a new model.")
     ] = None,
-    steps: Annotated[int, typer.Option("--steps", "--max-steps", min=1)] = 1000,
-    batch_size: Annotated[int | None, typer.Option(min=1, help="By default 16, or 64 for translation.")] = None,
-    learning_rate: float | None = None,
+    epochs: Annotated[float | None, typer.Option(help="In place of --steps. By default 3 with --model.")] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="For each device. By default 8 with --model, and else the task's.")
+    ] = None,
+    gradient_accumulation: Annotated[
+        int, typer.Option("--gradient-accumulation", "--gradient-accumulation-steps", min=1, help="Batches a step.")
+    ] = 1,
+    learning_rate: Annotated[
+        float | None, typer.Option(help="By default 5e-5 with --model, and 2e-4 with --lora.")
+    ] = None,
+    precision: Annotated[str, typer.Option(help="fp32, bf16 or fp16. auto is bf16 where the GPU has it.")] = "auto",
+    gradient_checkpointing: Annotated[bool, typer.Option(help="Use less memory, and more time.")] = False,
+    lora: Annotated[bool, typer.Option(help="Train a LoRA adapter on every linear layer.")] = False,
+    lora_rank: Annotated[int | None, typer.Option(min=1, help="By default 16. It implies --lora.")] = None,
     save_every: Annotated[int, typer.Option(min=1, help="Steps between checkpoints.")] = 200,
     seed: int = 0,
-    resume: Annotated[bool, typer.Option(help="Go on from the last checkpoint in the folder.")] = False,
+    resume: Annotated[bool, typer.Option(help="Go on from the last whole checkpoint in the folder.")] = False,
     *,
     settings: Any,
     loading: Any,
 ) -> None:
-    """Train or fine-tune a model, and save it ready for `transformers`."""
+    """Train a small new model or fine-tune --model, and save it ready for `transformers`."""
     require("accelerate")
-    from hf_textcorpora.jobs import training_run
+    from hf_textcorpora.jobs import run_folder, training_run
 
-    folder = out or Path(f"{name}-model")
-    earlier = training_run.fixed_options(folder) if resume else {}
-    job = htc.prepare(name, **{"tokenizer": model} | earlier | settings, **loading)
-    print(*statistics_lines(job.statistics), sep="\n", flush=True)
-    batch_size = batch_size or job.setup.batch_size
-    schedule = training_run.Schedule(model, steps, batch_size, learning_rate, save_every, seed)
+    schedule = training_run.Schedule(
+        model=settings.get("model"),
+        steps=steps,
+        epochs=epochs,
+        batch_size=batch_size,
+        accumulation=gradient_accumulation,
+        learning_rate=learning_rate,
+        precision=precision,
+        checkpointing=gradient_checkpointing,
+        lora_rank=lora_rank or (LORA_RANK if lora else None),
+        save_every=save_every,
+        seed=seed,
+    )
+    folder = (out or Path(f"{Path(name).resolve().name if is_prepared(name) else name}-model")).expanduser()
+    earlier = run_folder.fixed_options(folder) if resume and not is_prepared(name) else {}
+    job = _job(name, earlier | settings, loading)
+    if os.environ.get("RANK", "0") == "0":
+        print(*statistics_lines(job.statistics), sep="\n", flush=True)
     if results := training_run.train(job, folder, schedule, resume=resume):
-        print(f"On the {results['split']} split:")
-        for metric, value in results["metrics"].items():
-            print(f"  {metric.replace('_', ' ')}: {round(value, 3):,}")
+        _print_metrics(results["split"], results["metrics"])
         for sample in results["samples"]:
             print(f"\n  in:  {printable(sample['input'])}\n  out: {printable(sample['output'])}")
         print(f"\nSaved the model, results.json and loss.png in {printable(str(folder))}")
+
+
+def _print_metrics(split: str, metrics: dict[str, Any]) -> None:
+    print(f"On the {printable(split)} split:")
+    for metric, value in metrics.items():
+        shown = printable(value) if isinstance(value, str) else f"{round(value, 4):,}"
+        print(f"  {metric.replace('_', ' ')}: {shown}")

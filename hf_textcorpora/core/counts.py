@@ -3,14 +3,16 @@
 import logging
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import SupportsInt
+from typing import SupportsInt, TypeVar
 
 logger = logging.getLogger("hf_textcorpora")
 CountsBySplit = defaultdict[str, Counter[str]]
 _recorded: ContextVar[CountsBySplit | None] = ContextVar("recorded", default=None)
+_tallies: ContextVar[list[int] | None] = ContextVar("tallies", default=None)
+Rows = TypeVar("Rows", bound=Sized)
 
 
 class Counts:
@@ -44,3 +46,24 @@ def recording() -> Iterator[CountsBySplit]:
         yield recorded
     finally:
         _recorded.reset(token)
+
+
+def tallied(tables: Iterable[Rows]) -> Iterator[Rows]:
+    """The same tables. At their end, whoever is `tallying` gets the number of rows."""
+    rows = 0
+    for table in tables:
+        rows += len(table)
+        yield table
+    if (tallies := _tallies.get()) is not None:
+        tallies.append(rows)
+
+
+@contextmanager
+def tallying() -> Iterator[list[int]]:
+    """Gathers how many rows each pipeline of a stream read. The one nearest to the files ends first."""
+    tallies: list[int] = []
+    token = _tallies.set(tallies)
+    try:
+        yield tallies
+    finally:
+        _tallies.reset(token)

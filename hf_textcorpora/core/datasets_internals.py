@@ -1,15 +1,18 @@
 """The private names of `datasets` that we rely on, outside the builder's documented hooks.
 
-`tests/test_datasets_internals.py` fails when one of them moves.
+`tests/core/test_datasets_internals.py` fails when one of them moves.
 """
 
 import sys
 from collections.abc import Callable, Iterator
+from enum import IntEnum
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetBuilder, Features, IterableDataset
+from datasets import iterable_dataset as stock
 from datasets.formatting.formatting import PythonFormatter
 from datasets.iterable_dataset import ArrowExamplesIterable
 
@@ -69,16 +72,87 @@ def stream_tables(stream: IterableDataset) -> Iterator[pa.Table]:
         schema = features and pa.schema(features.type)
         for _, table in fresh.iter_arrow():
             yield table.cast(schema) if features and table.schema != schema else table
+    elif skips_or_takes(stream) and any(isinstance(it, stock.BufferShuffledExamplesIterable) for it in _stages(stream)):
+        # `shuffle` gives Arrow tables in another order than rows, so `skip` and `take` would pick other rows.
+        rows, features = iter(_unformatted(stream)), stream.features
+        while lot := list(islice(rows, 1000)):
+            yield Dataset.from_list(lot, features).data.table.replace_schema_metadata()
     else:
         yield from stream.with_format("arrow").iter(batch_size=1000)
 
 
-def stream_shards(stream: IterableDataset) -> list[Any]:
+def _unformatted(stream: IterableDataset) -> IterableDataset:
+    """A copy. `with_format(None)` alone is still a format, under which `shuffle` gives another order."""
+    plain = stream.with_format(None)
+    plain._formatting = stream._formatting and plain._formatting
+    return plain
+
+
+def stream_shards(stream: IterableDataset, *, inside_wrappers: bool = False) -> list[Any]:
     """What each shard of a stream reads, where that is known: one entry a shard."""
     source = stream._ex_iterable
+    while inside_wrappers and hasattr(source, "ex_iterable"):
+        source = source.ex_iterable
     if isinstance(source, DerivedExamples):
-        return [shard for parent in source.sources for shard in stream_shards(parent)]
+        return [shard for parent in source.sources for shard in stream_shards(parent, inside_wrappers=inside_wrappers)]
     return list(getattr(source, "kwargs", {}).get("shards", []))
+
+
+class Sharding(IntEnum):
+    """What becomes of a stream's rows when each of its shards is read on its own."""
+
+    KEEPS_ROWS = 0
+    # Rows that are made of several others, such as blocks of text, end where a shard ends.
+    MOVES_EDGES = 1
+    CHANGES_ROWS = 2
+
+
+# These treat each row alike, wherever it stands.
+ROW_WISE = (
+    stock.ExamplesIterable,
+    stock.ArrowExamplesIterable,
+    stock.RebatchedArrowExamplesIterable,
+    stock.SelectColumnsIterable,
+    stock.FormattedExamplesIterable,
+    stock.BufferShuffledExamplesIterable,
+    stock.InterleavedShardsExamplesIterable,
+    stock.VerticallyConcatenatedMultiSourcesExamplesIterable,
+    stock.RepeatExamplesIterable,
+)
+
+
+def _stages(source: Any) -> Iterator[Any]:
+    """A stream, or a stage of one, and every stage that it reads from."""
+    yield source
+    inner = [getattr(source, name) for name in ("_ex_iterable", "ex_iterable") if hasattr(source, name)]
+    for stage in (*inner, *getattr(source, "ex_iterables", ()), *getattr(source, "sources", ())):
+        yield from _stages(stage)
+
+
+def sharding_of(stream: IterableDataset) -> Sharding:
+    def of_stage(stage: Any) -> Sharding:
+        if isinstance(stage, IterableDataset):
+            return Sharding.CHANGES_ROWS if stage._distributed else Sharding.KEEPS_ROWS
+        if isinstance(stage, DerivedExamples):
+            return getattr(stage.derive, "sharding", Sharding.CHANGES_ROWS)
+        if isinstance(stage, stock.MappedExamplesIterable) and not (stage.with_indices or stage.drop_last_batch):
+            return Sharding.MOVES_EDGES if stage.batched else Sharding.KEEPS_ROWS
+        return Sharding.KEEPS_ROWS if isinstance(stage, ROW_WISE) else Sharding.CHANGES_ROWS
+
+    return max(map(of_stage, _stages(stream)))
+
+
+def skips_or_takes(stream: IterableDataset) -> bool:
+    return any(isinstance(stage, stock.SkipExamplesIterable | stock.TakeExamplesIterable) for stage in _stages(stream))
+
+
+def runs_on_threads(stream: IterableDataset) -> bool:
+    """Whether several shards may be read at the same time, which is not so where a user's code runs."""
+    return all(
+        type(stage) in (IterableDataset, ArrowExamplesIterable)
+        or getattr(getattr(stage, "derive", 0), "thread_safe", 0)
+        for stage in _stages(stream)
+    )
 
 
 def one_shard(stream: IterableDataset, count: int, index: int) -> IterableDataset:
@@ -100,7 +174,7 @@ def one_shard(stream: IterableDataset, count: int, index: int) -> IterableDatase
 
 def undistributed(stream: IterableDataset) -> IterableDataset:
     """The whole stream, where it or a source of it has been through `split_dataset_by_node`."""
-    stream = stream.with_format(None)
+    stream = _unformatted(stream)
     stream._distributed, source = None, stream._ex_iterable
     if isinstance(source, DerivedExamples):
         stream._ex_iterable = DerivedExamples(list(map(undistributed, source.sources)), source.derive, source.features)

@@ -38,6 +38,11 @@ def is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
+def widened(values: np.ndarray) -> np.ndarray:
+    """Unsigned ids would wrap around wherever a label of -100 is put among them."""
+    return values.astype(np.int32) if values.dtype == np.uint16 else values
+
+
 def flattened(rows: Sequence[Sequence[Any]]) -> list[Any]:
     return reduce(iadd, rows, [])
 
@@ -72,11 +77,12 @@ class Ragged:
         return cls(np.concatenate([np.asarray(row) for row in rows]).astype(dtype, copy=False), offsets)
 
     @classmethod
-    def from_arrow(cls, array: pa.Array | pa.ChunkedArray) -> "Ragged":
-        """A view of a list array, which may be a slice of a longer one."""
+    def from_arrow(cls, array: pa.Array | pa.ChunkedArray, *, as_stored: bool = False) -> "Ragged":
+        """A view of a list array, which may be a slice of a longer one. Ids that are stored in 2 bytes are widened."""
         array = one_chunk(array)
         flat = array.flatten()
         values = np.empty(0, np.int32) if pa.types.is_null(flat.type) else flat.to_numpy(zero_copy_only=False)
+        values = values if as_stored else widened(values)
         if pa.types.is_fixed_size_list(array.type):
             return FixedSize(values, np.arange(len(array) + 1) * array.type.list_size)
         if not len(array):

@@ -9,7 +9,8 @@ from hf_textcorpora.core.hashing import GOLDEN
 from hf_textcorpora.core.ragged import Ragged
 
 FIRST_FACTOR, SECOND_FACTOR = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-HALF = np.uint64(32)
+ONE, HALF = np.uint64(1), np.uint64(32)
+FEISTEL_ROUNDS = 6
 # `choose` sorts keys of a row number above this many random bits.
 RANDOM_BITS = np.uint64(40)
 
@@ -27,6 +28,24 @@ def _scramble(keys: np.ndarray) -> np.ndarray:
 def permutation(size: int, salt: int) -> np.ndarray:
     """Unlike NumPy's, this order is promised to stay, which stored stream states rely on."""
     return _scramble(np.arange(size, dtype=np.uint64) * GOLDEN + np.uint64(salt)).argsort()
+
+
+def shuffled_places(places: np.ndarray, size: int, salt: int) -> np.ndarray:
+    """The rows at these places of a random order of `size` rows, which is never stored. This order stays too.
+
+    A Feistel network permutes the next power of two, and is applied again to whatever lands past the end.
+    """
+    bits = max((size - 1).bit_length(), 2)
+    keys = _scramble(np.arange(FEISTEL_ROUNDS, dtype=np.uint64) * GOLDEN + np.uint64(salt))
+    rows, pending = places.astype(np.uint64), np.arange(len(places))
+    while len(pending):
+        values, low, high = rows[pending], np.uint64(bits // 2), np.uint64(bits - bits // 2)
+        for key in keys:
+            right = values & ((ONE << low) - ONE)
+            values = (right << high) | ((values >> low) ^ (_scramble(right + key) & ((ONE << high) - ONE)))
+            low, high = high, low
+        rows[pending], pending = values, pending[values >= size]
+    return rows.astype(np.int64)
 
 
 class RowRandom:

@@ -6,7 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from itertools import chain, islice
 from queue import Empty, Queue
 from typing import Any, TypeVar
@@ -17,10 +18,21 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 # Each thread holds a batch in memory, and past a few threads the GIL is the limit.
 MOST_DEFAULT_THREADS = 8
+_most_threads: ContextVar[int] = ContextVar("most_threads", default=MOST_DEFAULT_THREADS)
 
 
 def default_threads() -> int:
-    return int(min(pa.cpu_count(), os.cpu_count() or 1, MOST_DEFAULT_THREADS))
+    return int(min(pa.cpu_count(), os.cpu_count() or 1, _most_threads.get()))
+
+
+@contextmanager
+def serially() -> Iterator[None]:
+    """Work that this thread starts here takes no threads of its own, and so reads nothing ahead."""
+    token = _most_threads.set(1)
+    try:
+        yield
+    finally:
+        _most_threads.reset(token)
 
 
 def ordered_map(

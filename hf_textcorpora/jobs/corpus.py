@@ -6,9 +6,18 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
-from datasets import Dataset, DatasetDict, Features, IterableDataset, IterableDatasetDict, load_dataset
+from datasets import (
+    Dataset,
+    DatasetDict,
+    Features,
+    IterableDataset,
+    IterableDatasetDict,
+    load_dataset,
+)
 from datasets.table import InMemoryTable
 
+from hf_textcorpora.core.counts import recording
+from hf_textcorpora.core.datasets_internals import stream_shards
 from hf_textcorpora.core.tables import DatasetLike, first_tables, schema_of
 from hf_textcorpora.corpora.presets import preset_named
 from hf_textcorpora.corpora.presets.preset import Preset
@@ -16,21 +25,23 @@ from hf_textcorpora.corpora.registration import NAME
 from hf_textcorpora.corpora.shapes.conversations import Conversations
 from hf_textcorpora.corpora.shapes.matching import renamed_paths, shape_of
 from hf_textcorpora.corpora.shapes.shape import Shape
+from hf_textcorpora.jobs.tokenizer_cache import trained_once
 from hf_textcorpora.steps.apply import apply
 from hf_textcorpora.steps.choosing import AsText, RenameColumns
 from hf_textcorpora.steps.pipeline import StepLike
 from hf_textcorpora.steps.tokenizing import OnUnknown
-from hf_textcorpora.tasks import task_for
+from hf_textcorpora.tasks import task_for, task_of_model
 from hf_textcorpora.tasks.task import Task
 from hf_textcorpora.tokenization.loading import load_tokenizer, shipped_names
 from hf_textcorpora.tokenization.recipes import recipe_of
 from hf_textcorpora.tokenization.specials import FastTokenizer
-from hf_textcorpora.tokenization.training import train_tokenizer
 
 Source: TypeAlias = str | DatasetLike | Mapping[str, DatasetLike]
 TokenizerChoice: TypeAlias = "FastTokenizer | str | os.PathLike[str] | None"
 # Byte-level BPE covers any text, so the start of a stream that may be endless is enough to train it on.
 STREAM_BYTES_TRAINED_ON = 128 << 20
+FINE_TUNING_LENGTH = 1024
+SMALL_FILES_BYTES = 16 << 20
 
 
 def as_splits(splits: Mapping[str, Any]) -> DatasetDict | IterableDatasetDict:
@@ -79,8 +90,9 @@ class Corpus:
         """One split or several, with a string in each of the shape's text columns."""
         return apply(rows, AsText(self.shape)) if isinstance(self.shape, Conversations) else rows
 
-    def task(self, choice: str | type[Task] | None = None) -> type[Task]:
-        return task_for(self.shape, choice or (self.preset.task if self.preset else None), self.name)
+    def task(self, choice: str | type[Task] | None = None, model_config: Any = None) -> type[Task]:
+        kind = task_for(self.shape, choice or (self.preset.task if self.preset else None), self.name)
+        return kind if choice or model_config is None else task_of_model(self.shape, model_config, kind)
 
     @property
     def _usual_tokenizer(self) -> str | None:
@@ -107,9 +119,13 @@ class Corpus:
         elif isinstance(rows, IterableDataset) and (start := list(first_tables(rows, STREAM_BYTES_TRAINED_ON))):
             rows = Dataset(InMemoryTable(pa.concat_tables(start, promote_options="permissive")), fingerprint="start")
         settings |= {"columns": self.shape.text_columns} | changes
-        return train_tokenizer(rows, **settings)
+        return trained_once(rows, settings)
 
-    def max_length(self, choice: TokenizerChoice, tokenizer: FastTokenizer) -> int:
+    def max_length(self, choice: TokenizerChoice, tokenizer: FastTokenizer, model_config: Any = None) -> int:
+        if model_config is not None:
+            positions = getattr(model_config.get_text_config(), "max_position_embeddings", None) or 0
+            wanted = max(self.shape.pretrained_max_length, FINE_TUNING_LENGTH)
+            return int(min(wanted, tokenizer.model_max_length, positions if positions > 0 else wanted))
         if self.preset is not None and self.preset.max_length is not None:
             return self.preset.max_length
         length = self.shape.pretrained_max_length if _is_pretrained(choice) else self.shape.max_length
@@ -118,6 +134,22 @@ class Corpus:
     def on_unknown(self, choice: TokenizerChoice) -> OnUnknown:
         """A tokenizer that the user did not choose must cover the user's text."""
         return "error" if self.own and choice is None and self._usual_tokenizer else "count"
+
+
+def without_cache(name: str, options: Mapping[str, Any], temporary: str) -> dict[str, Any]:
+    """Options of `load_dataset` that leave no copy of the user's text behind.
+
+    Large files are streamed. Small ones go through a temporary cache, since a stream's hold-out may then be empty.
+    """
+    if all(options.get(key) is None for key in ("data_files", "data_dir")):
+        return {}
+    with recording():
+        streams = load_dataset(
+            NAME, name, **{**preset_named(name).shape_class.text_only_options, **options}, streaming=True
+        )
+    places = {shard.file.location for rows in streams.values() for shard in stream_shards(rows)}
+    small = all(map(os.path.isfile, places)) and sum(map(os.path.getsize, places)) <= SMALL_FILES_BYTES
+    return {"cache_dir": temporary} if small else {"streaming": True}
 
 
 def _is_pretrained(choice: TokenizerChoice) -> bool:

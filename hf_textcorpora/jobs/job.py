@@ -1,10 +1,13 @@
 """`Job`, which `prepare` returns. torch is imported only by the methods that need a model."""
 
 import math
+import os
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from datasets import DatasetDict, IterableDatasetDict
@@ -12,12 +15,14 @@ from datasets.utils import tqdm
 
 from hf_textcorpora.core.arguments import check_choice, check_count
 from hf_textcorpora.core.counts import CountsBySplit
+from hf_textcorpora.core.folders import staged
 from hf_textcorpora.core.installation import require
 from hf_textcorpora.core.tables import tables_of
+from hf_textcorpora.jobs import prepared
 from hf_textcorpora.jobs.corpus import Corpus
 from hf_textcorpora.jobs.previews import Preview, first_rows, preview_of
 from hf_textcorpora.jobs.scoring import evaluation_batches
-from hf_textcorpora.jobs.statistics import Statistics, count_rows, split_statistics
+from hf_textcorpora.jobs.statistics import FIGURES, Statistics, count_rows, rows_in_of, split_statistics
 from hf_textcorpora.tasks.task import Task
 from hf_textcorpora.tokenization.specials import FastTokenizer
 
@@ -56,7 +61,7 @@ class Job:
 
     @property
     def texts(self) -> dict[str, Any]:
-        """The splits before they were tokenized, with all of their columns."""
+        """The splits before they were tokenized, with all of their columns. A loaded job has no text for train."""
         return self.corpus.splits
 
     @cached_property
@@ -65,13 +70,41 @@ class Job:
 
         `fill` is the share of `max_length` that the rows use. A stream is read to its end to count all this.
         """
-        loaded = self.corpus.loaded
-        rows_in = {split: count_rows(loaded.get(split, rows)) for split, rows in self.texts.items()}
-        rows_in["train"] -= sum(count for split, count in rows_in.items() if split not in loaded)
+        rows_in = rows_in_of(self.corpus)
         return {
-            split: split_statistics(rows_in[split], rows, self.collator, self.setup.max_length, self.counts[split])
+            split: {"rows_in": rows_in[split] if split in rows_in else count_rows(rows)}
+            | split_statistics(rows, self.setup, self.collator, self.counts[split])
             for split, rows in self.dataset.items()
         }
+
+    def save(self, folder: str | os.PathLike[str], format: Literal["datasets", "bin"] = "datasets") -> None:
+        """Write the job into a folder, in bounded memory. It appears whole or not at all.
+
+        Args:
+            folder: A new folder, or one that holds an earlier job.
+            format: "datasets" is for `Job.load` and `load_from_disk`. "bin" writes `SPLIT.bin` and `SPLIT.idx` in
+                Megatron's indexed format, for rows that are ids alone.
+        """
+        check_choice("format", format, prepared.FORMATS)
+        with staged(folder, prepared.KIND, as_one=True) as staging:
+            statistics = prepared.write_job(self, staging.path, format)
+        self.statistics = statistics
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], *, task: str | type[Task] | None = None) -> "Job":
+        """Open what `Job.save` or `hf-textcorpora prepare` wrote. The ids stay on disk.
+
+        Args:
+            folder: That folder.
+            task: The class of a task of your own, or the task of a folder from 0.1.0, which does not name it.
+        """
+        stored = prepared.read_job(Path(folder).expanduser(), task)
+        job = cls(DatasetDict(stored.splits), stored.task.collator(), stored.task, stored.corpus, defaultdict(Counter))
+        for split, figures in (stored.statistics or {}).items():
+            job.counts[split].update({what: int(n) for what, n in figures.items() if what not in FIGURES})
+        if stored.statistics is not None:
+            job.statistics = stored.statistics
+        return job
 
     def preview(self, rows: int = 3) -> Preview:
         """The first rows of train as the model gets them, and then the statistics. Print the result.
@@ -79,7 +112,7 @@ class Job:
         Args:
             rows: How many to show.
         """
-        first, setup = first_rows(self.dataset["train"], rows), self.setup
+        first, setup = first_rows(next(iter(self.dataset.values())), rows), self.setup
         statistics = self.statistics if isinstance(self.dataset, DatasetDict) else {}
         of_labels = setup.labels_tokenizer if setup.is_encoder_decoder else None
         return preview_of(first, self.collator, self.tokenizer, statistics, of_labels)
@@ -99,13 +132,14 @@ class Job:
             **kwargs: Go to `Trainer`, and win over the job's own datasets, collator and tokenizer.
         """
         require("accelerate")
-        from hf_textcorpora.jobs.trainer import JobTrainer
+        from hf_textcorpora.jobs.trainer import JobTrainer, Seq2SeqJobTrainer
 
-        given = {"train_dataset": self.dataset["train"], "eval_dataset": self.dataset.get("validation")}
+        given = {"train_dataset": self.dataset.get("train"), "eval_dataset": self.dataset.get("validation")}
         given |= {"data_collator": self._collator_for(model, list(self.dataset.values()))}
         if (generation := getattr(model, "generation_config", None)) is not None:
             self.setup.set_up_generation(generation)
-        return JobTrainer(model, args, task=self.setup, **given | {"processing_class": self.tokenizer} | kwargs)
+        kind = Seq2SeqJobTrainer if hasattr(args, "predict_with_generate") else JobTrainer
+        return kind(model, args, task=self.setup, **given | {"processing_class": self.tokenizer} | kwargs)
 
     def evaluate(self, model: "Module", split: str = "validation", *, batch_size: int = 16) -> dict[str, float]:
         """Score every target of a split once.
@@ -121,17 +155,20 @@ class Job:
         check_choice("split", split, list(self.dataset))
         check_count("batch_size", batch_size)
         collator, totals = self._collator_for(model, [self.dataset[split]]), np.zeros(2)
-        from hf_textcorpora.tasks.models import evaluating, logits_of
+        from hf_textcorpora.jobs.leaks import refuse_leaks
+        from hf_textcorpora.tasks.running import evaluating
 
+        if self.setup.packs_by_best_fit:
+            refuse_leaks(model, collator)
         batches = evaluation_batches(self.dataset[split], collator, batch_size)
         with evaluating(model):
             for batch in tqdm(batches, desc="Evaluating", unit=" batches", delay=2, leave=False):
-                totals += self.setup.row_scores(logits_of(model, batch), batch["labels"]).cpu().double().sum(0).numpy()
+                totals += self.setup.score(model, batch).cpu().double().sum(0).numpy()
         nats, tokens = float(totals[0]), int(totals[1])
         if not tokens:
             raise ValueError(f"The {split} split has no token to score. Raise validation=, or bring a {split} file.")
         loss = nats / tokens
         metrics = {"loss": loss, "perplexity": math.inf if loss > 700 else math.exp(loss), "tokens": tokens}
-        if characters := self.setup.characters_scored(tables_of(self.texts[split])):
+        if split in self.texts and (characters := self.setup.characters_scored(tables_of(self.texts[split]))):
             metrics["bits_per_character"] = nats / math.log(2) / characters
         return metrics

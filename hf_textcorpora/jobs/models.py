@@ -1,5 +1,6 @@
 """The model of a run: a small new one or a pretrained one, and what makes it usable without this package."""
 
+import os
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,17 @@ import transformers
 from tokenizers import normalizers
 
 from hf_textcorpora.batching.epochs import at_epoch
+from hf_textcorpora.core.installation import require
 from hf_textcorpora.jobs.job import Job
-from hf_textcorpora.tasks.models import evaluating
+from hf_textcorpora.tasks.running import evaluating
 from hf_textcorpora.tokenization.specials import Specials
 
-SAMPLES, NEW_TOKENS = 3, 48
+SAMPLES, NEW_TOKENS, FINE_TUNED_NEW_TOKENS = 3, 48, 256
 
 
 def small_model(job: Job, width: int = 128) -> Any:
     config = job.setup.small_config(width)
+    config.update(job.setup.model_settings)
     model = getattr(transformers, str(job.setup.auto_class)).from_config(config)
     model.config.pad_token_id = padding = Specials.of(job.setup.labels_tokenizer).padding
     if model.can_generate():
@@ -25,17 +28,30 @@ def small_model(job: Job, width: int = 128) -> Any:
     return model
 
 
-def pretrained_model(job: Job, name: str) -> Any:
+def pretrained_model(job: Job, name: str, dtype: str = "float32") -> Any:
     auto = getattr(transformers, str(job.setup.auto_class))
-    return auto.from_pretrained(name, dtype="float32", trust_remote_code=False)
+    return auto.from_pretrained(
+        os.path.expanduser(name), dtype=dtype, trust_remote_code=False, **job.setup.model_settings
+    )
 
 
-def save_for_inference(model: Any, job: Job, folder: Path) -> None:
+def with_lora(model: Any, job: Job, rank: int) -> Any:
+    peft = require("peft")
+    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type=job.setup.peft_task)
+    return peft.get_peft_model(model, config)
+
+
+def set_up_generation(model: Any, job: Job, *, pretrained: bool) -> None:
     if model.can_generate():
-        config = model.generation_config
+        config, length = model.generation_config, job.setup.max_length or NEW_TOKENS
         config.pad_token_id = Specials.of(job.setup.labels_tokenizer).padding
-        config.max_new_tokens = config.max_new_tokens or min(NEW_TOKENS, (job.setup.max_length or NEW_TOKENS) // 2)
-    model.save_pretrained(folder)
+        job.setup.set_up_generation(config)
+        most = FINE_TUNED_NEW_TOKENS if pretrained else NEW_TOKENS
+        config.max_new_tokens = config.max_new_tokens or min(most, length // 2)
+
+
+def save_tokenizers(job: Job, folder: Path) -> None:
+    """In the form that suits prompts."""
     tokenizer, preset = job.setup.tokenizer_for_prompts(), job.corpus.preset
     backend = tokenizer.backend_tokenizer
     if preset and preset.word_separator != " " and not (backend.normalizer or backend.pre_tokenizer):

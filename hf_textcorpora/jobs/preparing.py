@@ -1,5 +1,6 @@
 """`prepare`: text, a tokenizer and a collator that belong together."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,7 @@ def prepare(
     source: Source,
     *,
     steps: Sequence[StepLike] = (),
+    model: str | os.PathLike[str] | None = None,
     tokenizer: TokenizerChoice = None,
     task: TaskName | type[Task] | None = None,
     max_length: int | None = None,
@@ -37,6 +39,7 @@ def prepare(
             documents, one with `post` and `response` is dialogs, one with `translation` is pairs of languages, and
             one with `messages` or another layout of the config "chat" is conversations.
         steps: Steps or functions to run on the text first.
+        model: The Hub id or folder of a model to fine-tune. It sets the defaults of the next three arguments.
         tokenizer: A shipped name, a path, a Hub id, a tokenizer, or "train". By default it is the config's own, or one
             trained on the train split.
         task: By default the config's own, or "translation" for pairs of languages and "causal_lm" for anything else.
@@ -60,32 +63,41 @@ def prepare(
         options = {**preset_named(source).shape_class.text_only_options, **options}
     with recording() as counts:
         corpus = Corpus.of(source, steps, cache_key, **options)
-        kind = corpus.task(task)
+        config = None if model is None else model_config(model)
+        tokenizer = model if tokenizer is None else tokenizer
+        kind = corpus.task(task, config)
         if unknown := task_options.keys() - kind.option_names():
             known = ", ".join(kind.option_names()) or "none"
             raise ValueError(f"The task {kind.name} has no option {min(unknown)!r}. Its options are: {known}.")
-        if validation and "validation" not in corpus.splits:
+        if validation and "validation" not in corpus.splits and "train" in corpus.splits:
             corpus = replace(corpus, splits=corpus.splits | hold_out(corpus.train, corpus.shape, validation))
         chosen = corpus.tokenizer(tokenizer, kind)
         setup = kind(
             shape=corpus.shape,
             tokenizer=chosen,
-            max_length=max_length or corpus.max_length(tokenizer, chosen),
+            max_length=max_length or corpus.max_length(tokenizer, chosen, config),
             pack=pack,
             on_unknown=corpus.on_unknown(tokenizer),
             **task_options,
         )
         collator = setup.collator()
-        splits = dict(apply(as_splits({"train": corpus.train}), *setup.all_steps(training=True)))
-        if others := {split: rows for split, rows in corpus.splits.items() if split != "train"}:
-            splits |= apply(as_splits(others), *setup.all_steps(training=False))
-    train = splits["train"]
-    if isinstance(train, Dataset) and not len(train):
+        splits: dict[str, Any] = {}
+        for training in (True, False):
+            if texts := {split: rows for split, rows in corpus.splits.items() if (split == "train") == training}:
+                splits |= apply(as_splits(texts), *setup.all_steps(training=training))
+    first = next(iter(splits.values()))
+    if isinstance(first, Dataset) and not len(first) and "train" in splits:
         lost = "; ".join(f"{count:,} {what}" for what, count in counts["train"].items()) or "it had none"
         raise ValueError(f"No row of train is left: {lost}.")
-    if not isinstance(train, Dataset):
+    if not isinstance(first, Dataset):
         counts.clear()
         if setup.on_unknown == "error":
             # A stream is checked as it is read. Most text that the tokenizer does not cover shows it at once.
-            next(iter(train), None)
+            next(iter(first), None)
     return Job(as_splits(splits), collator, setup, corpus, counts)
+
+
+def model_config(name: str | os.PathLike[str]) -> Any:
+    from transformers import AutoConfig
+
+    return AutoConfig.from_pretrained(os.path.expanduser(name), trust_remote_code=False)

@@ -86,7 +86,7 @@ def preview(dataset: DatasetLike, tokenizer: FastTokenizer, rows: int = 3, *, co
         causal = ids is not None and (all(map(_has_own_ids, first)) if labels else "label" not in first[0])
         collator = (CausalLMCollator if causal else PaddingCollator)(tokenizer, return_tensors="np")
     statistics = {
-        split: split_statistics(len(data), data, collator, None, {})
+        split: {"rows_in": len(data)} | split_statistics(data, None, collator, {})
         for split, data in splits.items()
         if isinstance(data, Dataset)
     }
@@ -116,7 +116,11 @@ def preview_of(
     collator = copy.copy(at_epoch(collator, 0))
     if hasattr(collator, "return_tensors"):
         collator.return_tensors = "np"
-    batch = {name: np.asarray(value) for name, value in collator(rows).items() if np.ndim(value)}
+    batch = {
+        name: np.asarray(value)
+        for name, value in collator(rows).items()
+        if np.ndim(value) and not name.startswith("cu_seq_lens_")
+    }
     pieces = [(LEGEND, "note")]
     for number in range(len(next(iter(batch.values())))):
         pieces += _row(number, batch, _Speller(tokenizer), labels_tokenizer and _Speller(labels_tokenizer))

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from datasets import Dataset
+from datasets import Dataset, IterableDataset
 
-from hf_textcorpora.batching.collator import collate_table, fastest_for
+from hf_textcorpora.batching.collator import collate_columns, fastest_for
 from hf_textcorpora.batching.epochs import at_epoch
+from hf_textcorpora.batching.rows import columns_of_table
 from hf_textcorpora.batching.sampler import longest_first, row_lengths
 from hf_textcorpora.batching.tensors import with_tensor_kind
 from hf_textcorpora.core.sequences import IGNORED, is_labels
@@ -18,13 +19,14 @@ ROWS_COUNTED_AT_ONCE = 256
 
 
 def evaluation_batches(rows: Any, collator: Any, batch_size: int) -> Iterator[dict[str, Any]]:
-    """Every row once, with fixed masks. A dataset's rows come by length, which spares padding."""
+    """Every row of a dataset, a stream or some tables once, with fixed masks. A dataset's rows come by length."""
     collator = at_epoch(collator, 0)
     if isinstance(rows, Dataset):
         order, rows = longest_first(np.arange(len(rows)), row_lengths(rows)).tolist(), fastest_for(collator, rows)
         return (collator(rows.__getitems__(order[at : at + batch_size])) for at in range(0, len(order), batch_size))
-    parts = (table.slice(at, batch_size) for table in tables_of(rows) for at in range(0, len(table), batch_size))
-    return (collate_table(collator, part) for part in parts)
+    tables = tables_of(rows) if isinstance(rows, IterableDataset) else rows
+    parts = (table.slice(at, batch_size) for table in tables for at in range(0, len(table), batch_size))
+    return (collate_columns(collator, columns_of_table(part)) for part in parts)
 
 
 def targets_of(rows: Any, collator: Any) -> Iterator[np.ndarray]:

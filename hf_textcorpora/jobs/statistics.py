@@ -5,37 +5,51 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow.compute as pc
-from datasets import Dataset
+from datasets import Dataset, IterableDataset
 
 from hf_textcorpora.core.counts import recording
 from hf_textcorpora.core.sequences import is_ids
 from hf_textcorpora.core.strings import printable
 from hf_textcorpora.core.tables import tables_of
+from hf_textcorpora.jobs.corpus import Corpus
 from hf_textcorpora.jobs.scoring import targets_of
+from hf_textcorpora.tasks.task import Task
 
 Statistics = dict[str, dict[str, int | float]]
+# Any other key is a count that was logged.
+FIGURES = ("rows_in", "rows_out", "tokens", "targets", "fill")
 
 
 def count_rows(rows: Any) -> int:
     return len(rows) if isinstance(rows, Dataset) else sum(map(len, tables_of(rows)))
 
 
-def split_statistics(
-    rows_in: int, rows: Any, collator: Any, max_length: int | None, counts: Mapping[str, int]
-) -> dict[str, int | float]:
+def rows_in_of(corpus: Corpus, known: Mapping[str, int] | None = None) -> dict[str, int]:
+    """Before any step ran. A held-out split is taken from train's. `known` spares counting a stream again."""
+    known = known or {}
+    rows_in = {
+        split: known[split] if split in known else count_rows(corpus.loaded.get(split, rows))
+        for split, rows in corpus.splits.items()
+    }
+    if "train" in rows_in:
+        rows_in["train"] -= sum(count for split, count in rows_in.items() if split not in corpus.loaded)
+    return rows_in
+
+
+def split_statistics(rows: Any, task: Task | None, collator: Any, counts: Mapping[str, int]) -> dict[str, int | float]:
     """`counts` are those that were reported while the rows were made. A stream reports its own as it is read."""
-    rows_out = tokens = 0
+    rows_out = tokens = targets = 0
     with recording() as streamed:
-        for table in tables_of(rows):
+        for table in tables_of(rows) if isinstance(rows, Dataset | IterableDataset) else rows:
             rows_out += len(table)
+            targets += (task and task.targets_in(table)) or sum(map(len, targets_of([table], collator)))
             for name in filter(is_ids, table.column_names):
                 tokens += pc.sum(pc.list_value_length(table[name])).as_py()
     return {
-        "rows_in": rows_in,
         "rows_out": rows_out,
         "tokens": tokens,
-        "targets": sum(map(len, targets_of(rows, collator))),
-        **({"fill": tokens / max(rows_out * max_length, 1)} if max_length else {}),
+        "targets": targets,
+        **({"fill": tokens / max(rows_out * task.max_length, 1)} if task and task.max_length else {}),
         **sum(streamed.values(), Counter(counts)),
     }
 

@@ -2,36 +2,93 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import PrinterCallback, ProgressCallback, TrainingArguments, set_seed
+from transformers.utils import is_torch_bf16_gpu_available
 
-from hf_textcorpora.batching.shards import Shards
-from hf_textcorpora.core.folders import Manifest
+from hf_textcorpora.core.arguments import check_choice
 from hf_textcorpora.core.installation import require
+from hf_textcorpora.jobs import models
+from hf_textcorpora.jobs.checkpoints import last_whole_checkpoint
 from hf_textcorpora.jobs.job import Job
-from hf_textcorpora.jobs.models import pretrained_model, samples, save_for_inference, small_model
+from hf_textcorpora.jobs.run_folder import RESULTS, claimed
 from hf_textcorpora.jobs.scoring import unigram_perplexity
 
-NEW_MODEL_RATE, PRETRAINED_RATE = 2e-3, 5e-5
+NEW_MODEL_RATE, PRETRAINED_RATE, LORA_RATE = 2e-3, 5e-5, 2e-4
+NEW_MODEL_STEPS, PRETRAINED_EPOCHS, PRETRAINED_BATCH_SIZE = 1000, 3, 8
+PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+ADAPTER = "adapter"
 
 
 @dataclass(frozen=True)
 class Schedule:
-    model: str | None
-    steps: int
-    batch_size: int
-    learning_rate: float | None
-    save_every: int
-    seed: int
+    """None is the default for a new model, or for fine-tuning if `model` is set."""
+
+    model: str | None = None
+    steps: int | None = None
+    epochs: float | None = None
+    batch_size: int | None = None
+    accumulation: int = 1
+    learning_rate: float | None = None
+    precision: str = "auto"
+    checkpointing: bool = False
+    lora_rank: int | None = None
+    save_every: int = 200
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("--precision", self.precision, PRECISIONS)
+        if self.steps is not None and self.epochs is not None:
+            raise ValueError("Pass either --steps or --epochs, not both.")
+        if self.epochs is not None and not self.epochs > 0:
+            raise ValueError(f"--epochs must be above 0, not {self.epochs}.")
+        if self.precision == "fp16" and not torch.accelerator.is_available():
+            raise ValueError("--precision fp16 needs a GPU. On a CPU, use fp32 or bf16.")
+        if self.lora_rank and not self.model:
+            raise ValueError("--lora adapts a pretrained model. Name one with --model.")
+        if self.lora_rank:
+            require("peft")
+
+    def arguments(self, job: Job) -> dict[str, Any]:
+        steps = self.steps or (-1 if self.epochs or self.model else NEW_MODEL_STEPS)
+        usual_rate = LORA_RATE if self.lora_rank else PRETRAINED_RATE if self.model else NEW_MODEL_RATE
+        usual_size = PRETRAINED_BATCH_SIZE if self.model else job.setup.batch_size
+        # GPUs before Ampere only emulate bf16, slowly.
+        emulated = torch.cuda.is_available() and not torch.cuda.is_bf16_supported(including_emulation=False)
+        has_bf16 = torch.accelerator.is_available() and is_torch_bf16_gpu_available() and not emulated
+        return {
+            "max_steps": steps,
+            "num_train_epochs": self.epochs or PRETRAINED_EPOCHS,
+            "per_device_train_batch_size": self.batch_size or usual_size,
+            "gradient_accumulation_steps": self.accumulation,
+            "learning_rate": self.learning_rate or usual_rate,
+            "bf16": self.precision == "bf16" or (self.precision == "auto" and has_bf16),
+            "fp16": self.precision == "fp16",
+            "activation_checkpointing": self.checkpointing,
+            # Below 1, these are shares of all steps.
+            "warmup_steps": steps // 20 if steps > 0 else 0.05,
+            "logging_steps": max(steps // 100, 1) if steps > 0 else 0.01,
+            "save_steps": self.save_every,
+            "save_total_limit": 2,
+            "seed": self.seed,
+        }
 
 
-def quiet_trainer(job: Job, model: Any, folder: Path, **settings: Any) -> Any:
+def training_arguments(folder: Path, **settings: Any) -> Any:
+    # Without `use_cpu`, the ranks of torchrun on a machine with no GPU would each train alone.
+    has_gpu = torch.accelerator.is_available()
+    return TrainingArguments(
+        str(folder), use_cpu=not has_gpu, dataloader_pin_memory=torch.cuda.is_available(), **settings
+    )
+
+
+def quiet_trainer(job: Job, model: Any, args: Any) -> Any:
     """With a progress bar, and no line for each logged loss."""
-    args = TrainingArguments(str(folder), dataloader_pin_memory=torch.cuda.is_available(), **settings)
     trainer = job.trainer(model, args)
     for noisy in (PrinterCallback, ProgressCallback):
         trainer.remove_callback(noisy)
@@ -46,63 +103,60 @@ class _LossInBar(ProgressCallback):
 
 
 def train(job: Job, folder: Path, schedule: Schedule, *, resume: bool) -> dict[str, Any]:
+    """Returns the results on the first rank, and nothing on the others."""
     figure = require("matplotlib.figure").Figure(figsize=(7, 4), layout="constrained")
-    run = {name: value for name, value in asdict(schedule).items() if name not in ("steps", "save_every")}
-    run |= {"task": job.task, "data": _summary(job), "fixed_options": job.setup.fixed_options or None}
-    checkpoint = _checkpoint(folder, run, resume)
-    set_seed(schedule.seed)
-    model = pretrained_model(job, schedule.model) if schedule.model else small_model(job)
-    trainer = quiet_trainer(
-        job,
-        model,
-        folder,
-        max_steps=schedule.steps,
-        per_device_train_batch_size=schedule.batch_size,
-        learning_rate=schedule.learning_rate or (PRETRAINED_RATE if schedule.model else NEW_MODEL_RATE),
-        warmup_steps=schedule.steps // 20,
-        logging_steps=max(schedule.steps // 100, 1),
-        save_steps=schedule.save_every,
-        save_total_limit=2,
-        seed=schedule.seed,
-    )
-    if trainer.is_world_process_zero():
-        folder.mkdir(parents=True, exist_ok=True)
-        Manifest("train", details=run).write(folder)
-    trainer.train(resume_from_checkpoint=checkpoint)
-    if not trainer.is_world_process_zero():
-        return {}
-    split = "validation" if "validation" in job.dataset else "train"
-    baseline = unigram_perplexity(job.dataset["train"], job.dataset[split], trainer.data_collator, job.setup.vocab_size)
-    metrics = job.evaluate(model, split) | {"unigram_perplexity": baseline}
-    save_for_inference(model, job, folder)
-    results = {"split": split, "metrics": metrics, "samples": samples(model, job, split)}
-    (folder / "results.json").write_text(json.dumps(results, indent=2, ensure_ascii=False), encoding="utf-8")
-    _plot(figure, trainer.state.log_history, results).savefig(folder / "loss.png", dpi=120)
+    if "train" not in job.dataset:
+        raise ValueError(f"There is no train split, only {', '.join(job.dataset)}. `evaluate` scores a model on those.")
+    args = training_arguments(folder, **schedule.arguments(job))
+    run = {name: getattr(schedule, name) for name in ("model", "learning_rate", "seed", "accumulation", "lora_rank")}
+    run |= {"batch_size": args.train_batch_size, "ranks": args.world_size, "task": job.task}
+    run |= {"fixed_options": job.setup.fixed_options or None}
+    is_first = args.process_index == 0
+    with claimed(folder, run, job.dataset["train"], resume=resume) if is_first else nullcontext():
+        args.distributed_state.wait_for_everyone()
+        checkpoint = last_whole_checkpoint(folder)
+        trainer = quiet_trainer(job, _model(job, schedule, args), args)
+        trainer.train(resume_from_checkpoint=checkpoint)
+        # Every rank takes part in these, since each may hold only a shard of the model.
+        trainer.save_model(str(folder / ADAPTER if schedule.lora_rank else folder))
+        results = _results(job, trainer)
+        if not is_first:
+            return {}
+        if schedule.lora_rank:
+            _save_merged(job, str(schedule.model), folder)
+        models.save_tokenizers(job, folder)
+        _plot(figure, trainer.state.log_history, results).savefig(folder / "loss.png", dpi=120)
+        (folder / RESULTS).write_text(json.dumps(results, indent=2, ensure_ascii=False), encoding="utf-8")
     return results
 
 
-def fixed_options(folder: Path) -> dict[str, Any]:
-    """What the run in a folder settled when it began, such as the date in a chat template."""
-    earlier = Manifest.read(folder, "train")
-    return dict((earlier and earlier.details.get("fixed_options")) or {})
+def _model(job: Job, schedule: Schedule, args: Any) -> Any:
+    set_seed(schedule.seed)
+    if not schedule.model:
+        model = models.small_model(job)
+    else:
+        # Weights that are trained stay in fp32, where small updates are not rounded away. LoRA's base is frozen.
+        model = models.pretrained_model(
+            job, schedule.model, "bfloat16" if schedule.lora_rank and args.bf16 else "float32"
+        )
+    models.set_up_generation(model, job, pretrained=bool(schedule.model))
+    return models.with_lora(model, job, schedule.lora_rank) if schedule.lora_rank else model
 
 
-def _summary(job: Job) -> str:
-    shards = Shards(job.dataset["train"].to_iterable_dataset())
-    return f"{len(job.dataset['train'])} {shards.checksum(0)}"
+def _save_merged(job: Job, base: str, folder: Path) -> None:
+    """So that the folder loads without peft. The adapter stays beside it."""
+    model = models.pretrained_model(job, base)
+    models.set_up_generation(model, job, pretrained=True)
+    require("peft").PeftModel.from_pretrained(
+        model, folder / ADAPTER, torch_device="cpu"
+    ).merge_and_unload().save_pretrained(folder)
 
 
-def _checkpoint(folder: Path, run: dict[str, Any], resume: bool) -> str | None:
-    """The last whole checkpoint to go on from. Refuses a folder that holds anything but this very run."""
-    if (earlier := Manifest.read(folder, "train")) is None:
-        return None
-    # Trainer writes this file last, so a checkpoint that was cut short has none.
-    states = sorted(folder.glob("checkpoint-*/trainer_state.json"), key=lambda path: int(path.parent.name[11:]))
-    if states and not resume:
-        raise FileExistsError(f"{folder} holds an earlier run. Pass --resume to go on with it, or name a new folder.")
-    if states and (changed := [name for name in run if earlier.details.get(name) != run[name]]):
-        raise ValueError(f"The run in {folder} had another {changed[0].replace('_', ' ')}, so it cannot be resumed.")
-    return str(states[-1].parent) if states else None
+def _results(job: Job, trainer: Any) -> dict[str, Any]:
+    split = "validation" if "validation" in job.dataset else "train"
+    baseline = unigram_perplexity(job.dataset["train"], job.dataset[split], trainer.data_collator, job.setup.vocab_size)
+    metrics = job.evaluate(trainer.model, split) | {"unigram_perplexity": baseline}
+    return {"split": split, "metrics": metrics, "samples": models.samples(trainer.model, job, split)}
 
 
 def _plot(figure: Any, history: list[dict[str, Any]], results: dict[str, Any]) -> Any:

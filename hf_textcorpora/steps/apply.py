@@ -17,8 +17,9 @@ from datasets.utils import tqdm
 
 from hf_textcorpora.batching.token_dataset import TokenDataset
 from hf_textcorpora.core.arguments import check_count
-from hf_textcorpora.core.counts import Counts
-from hf_textcorpora.core.datasets_internals import cache_path, derived_stream, fingerprint_of
+from hf_textcorpora.core.counts import Counts, tallied
+from hf_textcorpora.core.datasets_internals import Sharding, cache_path, derived_stream, fingerprint_of
+from hf_textcorpora.core.folders import lock_for
 from hf_textcorpora.core.hashing import file_hash
 from hf_textcorpora.core.installation import code_version
 from hf_textcorpora.core.tables import DatasetLike, empty_table, tables_of
@@ -135,10 +136,21 @@ def _cached(dataset: Dataset, key: str | None, results: Iterator[pa.Table], coun
     """
     fingerprint = _fingerprint(dataset, key or "")
     path = Path(cache_path(dataset, fingerprint))
-    counted = path.with_suffix(".counts.arrow")
-    if key and is_caching_enabled() and path.exists() and counted.exists():
-        counts.totals.update(json.loads(pa.ipc.read_schema(pa.py_buffer(counted.read_bytes())).metadata[b"counts"]))
-        return fingerprint, path
+    if not key or not is_caching_enabled():
+        return _written(dataset, key, results, counts, path)
+    # Under torchrun, the first rank to get here does the work, and the others wait for its file.
+    with lock_for(path):
+        counted = path.with_suffix(".counts.arrow")
+        if not (path.exists() and counted.exists()):
+            return _written(dataset, key, results, counts, path)
+    counts.totals.update(json.loads(pa.ipc.read_schema(pa.py_buffer(counted.read_bytes())).metadata[b"counts"]))
+    return fingerprint, path
+
+
+def _written(
+    dataset: Dataset, key: str | None, results: Iterator[pa.Table], counts: Counts, path: Path
+) -> tuple[str, Path]:
+    fingerprint = _fingerprint(dataset, key or "")
     partial_file = path.with_name(f"cache-partial-{uuid.uuid4().hex}.arrow")
     try:
         first = next(results)
@@ -153,7 +165,7 @@ def _cached(dataset: Dataset, key: str | None, results: Iterator[pa.Table], coun
             partial_file.replace(path)
         if key is not None:
             partial_file.write_bytes(pa.schema([], {"counts": json.dumps(counts.totals)}).serialize())
-            partial_file.replace(counted)
+            partial_file.replace(path.with_suffix(".counts.arrow"))
     finally:
         partial_file.unlink(missing_ok=True)
     return fingerprint, path
@@ -165,9 +177,17 @@ class StreamRun:
     pipeline: Pipeline
     threads: int | None
 
+    @property
+    def sharding(self) -> Sharding:
+        return max(step.sharding for step in self.pipeline.steps)
+
+    @property
+    def thread_safe(self) -> bool:
+        return all(step.thread_safe or step.is_cacheable for step in self.pipeline.steps)
+
     def __call__(self, sources: list[IterableDataset]) -> Iterator[pa.Table]:
         counts = Counts()
-        yield from self.pipeline.run(partial(tables_of, sources[0]), counts, self.threads)
+        yield from self.pipeline.run(lambda: tallied(tables_of(sources[0])), counts, self.threads)
         counts.report(self.split)
 
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from hf_textcorpora.core.columns import has_usual_name
 from hf_textcorpora.core.counts import Counts, logger
+from hf_textcorpora.core.datasets_internals import Sharding
 from hf_textcorpora.core.installation import code_version
 from hf_textcorpora.core.map_batches import as_result, as_table
 from hf_textcorpora.core.ragged import is_list
@@ -93,6 +94,13 @@ class Step(ABC):
     @property
     def needs_first_pass(self) -> bool:
         return type(self).first_pass is not Step.first_pass
+
+    @property
+    def sharding(self) -> Sharding:
+        """What it would do to the result if each file of a stream went through the step on its own."""
+        if self.needs_first_pass:
+            return Sharding.CHANGES_ROWS
+        return Sharding.MOVES_EDGES if self.merges_rows or not self.is_cacheable else Sharding.KEEPS_ROWS
 
     @property
     def is_cacheable(self) -> bool:

@@ -99,6 +99,11 @@ class TokenizeChat(Tokenizing):
         """None unless the template prints it."""
         return self._layouts.template.date
 
+    @property
+    def stop_tokens(self) -> list[str]:
+        """Those that were given or found, and the end token."""
+        return list(self._layouts.template.stops)
+
     def closing_tokens(self) -> list[str]:
         """The tokens that end the target of an answer and of a tool call, at which a trained model must stop."""
         return self._layouts.rule.closing_tokens()

@@ -1,7 +1,8 @@
 """What a model is trained to do, one module each. No code outside this package compares a task's name."""
 
-from typing import Literal
+from typing import Any, Literal
 
+from hf_textcorpora.batching.spans import SENTINEL
 from hf_textcorpora.core.arguments import check_choice
 from hf_textcorpora.corpora.shapes.shape import Shape
 from hf_textcorpora.corpora.shapes.translations import Translations
@@ -11,7 +12,7 @@ from hf_textcorpora.tasks.span_corruption import SpanCorruption
 from hf_textcorpora.tasks.task import Task
 from hf_textcorpora.tasks.translation import Translation
 
-__all__ = ["TASKS", "Task", "TaskName", "option_names_of", "task_for"]
+__all__ = ["TASKS", "Task", "TaskName", "option_names_of", "task_for", "task_of_model", "task_of_rows"]
 
 TaskName = Literal["causal_lm", "masked_lm", "span_corruption", "translation"]
 TASKS: dict[str, type[Task]] = {task.name: task for task in (CausalLM, MaskedLM, SpanCorruption, Translation)}
@@ -28,6 +29,30 @@ def task_for(shape: Shape, choice: str | type[Task] | None, subject: str) -> typ
     if not isinstance(shape, choice.shapes):
         raise ValueError(f"The task {choice.name} does not take {shape.name}, which is what {subject} holds.")
     return choice
+
+
+def task_of_model(shape: Shape, config: Any, usual: type[Task]) -> type[Task]:
+    """The task that a model was saved for, or else one that it can do. `usual` wins among equals."""
+    able = {
+        task: name
+        for task in (usual, *TASKS.values())
+        if isinstance(shape, task.shapes) and (name := task.model_class_for(config))
+    }
+    saved_for = [task for task, name in able.items() if name in (config.architectures or ())]
+    return [*saved_for, *able, usual][0]
+
+
+def task_of_rows(rows: list[dict[str, Any]], tokenizer: Any) -> type[Task]:
+    """For a folder from 0.1.0, which does not name its task. Its tasks left these marks."""
+    if any(
+        "labels" in row and (len(row["labels"]) != len(row["input_ids"]) or min(row["labels"]) >= 0) for row in rows
+    ):
+        return Translation
+    if rows and len(rows[0]) > 1:
+        return CausalLM
+    if SENTINEL.format(0) in tokenizer.get_added_vocab():
+        return SpanCorruption
+    return CausalLM if tokenizer.mask_token is None else MaskedLM
 
 
 def option_names_of(choice: str | type[Task] | None) -> set[str]:

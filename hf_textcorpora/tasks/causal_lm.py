@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import processors
@@ -29,7 +30,7 @@ class CausalLM(ChatTask, TextTask):
     name = "causal_lm"
     shapes = (SingleTexts, TextPairs, Conversations)
     auto_class, model_table = "AutoModelForCausalLM", "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES"
-    hub_name = "text-generation"
+    hub_name, peft_task = "text-generation", "CAUSAL_LM"
     shifts_labels = takes_packed_rows = True
 
     @cached_property
@@ -54,11 +55,19 @@ class CausalLM(ChatTask, TextTask):
     def collator(self) -> CausalLMCollator:
         return CausalLMCollator(self.tokenizer)
 
-    def check_model(self, model: Any) -> None:
-        from hf_textcorpora.tasks.models import classes_in
+    def targets_in(self, table: pa.Table) -> int | None:
+        """Every token but the first of each row."""
+        if table.column_names != ["input_ids"]:
+            return None
+        return int(np.maximum(pc.list_value_length(table["input_ids"]).to_numpy() - 1, 0).sum())
 
+    @classmethod
+    def model_class_for(cls, config: Any) -> str | None:
+        return None if _sees_later_tokens(config) else super().model_class_for(config)
+
+    def check_model(self, model: Any) -> None:
         super().check_model(model)
-        if model.config.model_type in classes_in("MODEL_FOR_MASKED_LM_MAPPING_NAMES") and not model.config.is_decoder:
+        if _sees_later_tokens(model.config):
             raise ValueError(
                 f"The task is causal_lm, but {type(model).__name__} sees later tokens. Set is_decoder=True."
             )
@@ -79,7 +88,7 @@ class CausalLM(ChatTask, TextTask):
         return small_decoder(self.specials, self.vocab_size, self.max_length, width)
 
     def sample(self, model: Any, batch: dict[str, Any]) -> dict[str, str]:
-        from hf_textcorpora.tasks.models import generated
+        from hf_textcorpora.tasks.running import generated
 
         ids, first_target = batch["input_ids"][0], int((batch["labels"][0] != IGNORED).int().argmax())
         prompt = ids[: min(PROMPT_TOKENS, len(ids) // 2 + 1) if isinstance(self.shape, SingleTexts) else first_target]
@@ -95,3 +104,10 @@ class CausalLM(ChatTask, TextTask):
             single = [*(token for token, _ in prefix), "$A"]
             backend.post_processor = processors.TemplateProcessing(single, [*single, "$B"], prefix)
         return tokenizer
+
+
+def _sees_later_tokens(config: Any) -> bool:
+    from hf_textcorpora.tasks.models import classes_in
+
+    is_encoder = config.model_type in classes_in("MODEL_FOR_MASKED_LM_MAPPING_NAMES")
+    return is_encoder and not getattr(config, "is_decoder", False)

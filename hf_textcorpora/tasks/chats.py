@@ -68,6 +68,16 @@ class ChatTask(Task):
     def fixed_options(self) -> dict[str, Any]:
         return {"date": str(self.date)} if self.date else {}
 
+    def saved_options(self) -> dict[str, Any]:
+        """The template is saved in the tokenizer. Stop tokens may have come from a file beside it, which is not."""
+        if not self.is_chat:
+            return {}
+        return (
+            super().saved_options()
+            | {"chat_template": None, "date": None, "stop_tokens": self._tokenize_chat.stop_tokens}
+            | self.fixed_options
+        )
+
     def set_up_generation(self, config: Any) -> None:
         if self.is_chat:
             stops = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]

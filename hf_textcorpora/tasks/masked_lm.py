@@ -33,7 +33,7 @@ class MaskedLM(TextTask):
         return small_encoder(self.specials, self.vocab_size, self.max_length, width)
 
     def sample(self, model: Any, batch: dict[str, Any]) -> dict[str, str]:
-        from hf_textcorpora.tasks.models import logits_of
+        from hf_textcorpora.tasks.running import logits_of
 
         ids, decode = batch["input_ids"][0], self.tokenizer.decode
         filled = ids.where(batch["labels"][0] == IGNORED, logits_of(model, batch)[0].argmax(-1).cpu())

@@ -1,14 +1,11 @@
-"""What the tasks need of torch and `transformers`: running a model, scoring it, and small configs."""
+"""The classes of `transformers` that suit a task, and the configs of small models that train on a CPU."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
-import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
-from hf_textcorpora.core.sequences import IGNORED
 from hf_textcorpora.tokenization.specials import Specials
 
 LAYERS, HEADS = 2, 4
@@ -17,41 +14,6 @@ LAYERS, HEADS = 2, 4
 def classes_in(table: str) -> Mapping[str, str]:
     """From a model's type to the name of its class."""
     return dict(getattr(modeling_auto, table))
-
-
-def cross_entropy_by_row(logits: Any, labels: Any, *, shift: bool) -> Any:
-    """For each row, its summed loss and its number of targets. A row has one label, or one for each token."""
-    labels = labels.to(logits.device).view(len(labels), -1)
-    if shift:
-        labels = torch.nn.functional.pad(labels[:, 1:], (0, 1), value=IGNORED)
-    losses = torch.nn.functional.cross_entropy(logits.flatten(0, -2).float(), labels.flatten(), reduction="none")
-    return torch.stack([losses.view(labels.shape).sum(1), (labels != IGNORED).sum(1)], dim=1)
-
-
-@contextmanager
-def evaluating(model: Any) -> Iterator[None]:
-    training = model.training
-    try:
-        model.eval()
-        with torch.no_grad():
-            yield
-    finally:
-        model.train(training)
-
-
-def logits_of(model: Any, batch: dict[str, Any]) -> Any:
-    device = next((parameter.device for parameter in model.parameters()), "cpu")
-    inputs = {name: value.to(device) if torch.is_tensor(value) else value for name, value in batch.items()}
-    # Only an encoder-decoder needs the labels, to shift them into its decoder's input.
-    if "decoder_input_ids" in inputs or not getattr(getattr(model, "config", None), "is_encoder_decoder", False):
-        del inputs["labels"]
-    output = model(**inputs)
-    return output["logits"] if isinstance(output, dict) else getattr(output, "logits", output)
-
-
-def generated(model: Any, ids: Any, do_sample: bool = False) -> Any:
-    prompt = ids[None].to(model.device)
-    return model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=do_sample)[0]
 
 
 def _ids_and_limits(specials: Specials, vocab_size: int, length: int | None) -> dict[str, Any]:

@@ -14,7 +14,7 @@ SENTINELS = 100
 class SpanCorruption(TextTask):
     name = "span_corruption"
     auto_class, model_table = "AutoModelForSeq2SeqLM", "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES"
-    is_encoder_decoder = True
+    is_encoder_decoder, peft_task = True, "SEQ_2_SEQ_LM"
 
     noise_density: float = 0.15
     mean_span_length: float = 3.0
@@ -33,7 +33,7 @@ class SpanCorruption(TextTask):
         return small_encoder_decoder(self.specials, self.vocab_size, self.max_length, width)
 
     def sample(self, model: Any, batch: dict[str, Any]) -> dict[str, str]:
-        from hf_textcorpora.tasks.models import generated
+        from hf_textcorpora.tasks.running import generated
 
         ids = batch["input_ids"][0]
         return {"input": self.tokenizer.decode(ids), "output": self.tokenizer.decode(generated(model, ids))}

@@ -5,7 +5,8 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
@@ -15,6 +16,8 @@ from hf_textcorpora.steps.choosing import SelectColumns
 from hf_textcorpora.steps.step import Step
 from hf_textcorpora.steps.tokenizing import OnUnknown
 from hf_textcorpora.tokenization.specials import FastTokenizer
+
+TARGET_TOKENIZER = "target_tokenizer"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,8 @@ class Task(ABC):
     # The `transformers` class that loads its models, and the table in `modeling_auto` of the classes that it gives.
     auto_class: ClassVar[str | None] = None
     model_table: ClassVar[str | None] = None
+    # peft's name for the task, by which it knows the head that must be trained whole.
+    peft_task: ClassVar[str | None] = None
     is_encoder_decoder: ClassVar[bool] = False
     # The Hub's name for the task.
     hub_name: ClassVar[str] = "other"
@@ -55,6 +60,14 @@ class Task(ABC):
     @classmethod
     def option_names(cls) -> list[str]:
         return [field.name for field in fields(cls)[len(fields(Task)) :]]
+
+    @classmethod
+    def model_class_for(cls, config: Any) -> str | None:
+        """The name of the class that does this task for a model with this config, if there is one."""
+        from hf_textcorpora.tasks.models import classes_in
+
+        fits = cls.model_table is not None and config.is_encoder_decoder == cls.is_encoder_decoder
+        return classes_in(str(cls.model_table)).get(config.model_type) if fits else None
 
     @classmethod  # noqa: B027
     def add_tokens(cls, tokenizer: FastTokenizer) -> None:
@@ -90,6 +103,15 @@ class Task(ABC):
     def vocab_size(self) -> int:
         return max(len(self.tokenizer), len(self.labels_tokenizer))
 
+    @property
+    def model_settings(self) -> dict[str, Any]:
+        """What the config of a model for this task must say."""
+        return {}
+
+    def targets_in(self, table: pa.Table) -> int | None:
+        """How many targets the collator would make of these rows, if that is known without it."""
+        return None
+
     def check_model(self, model: Any) -> None:
         """Raises, with the cause, if this `transformers` model cannot do the task."""
         from hf_textcorpora.tasks.models import classes_in
@@ -109,9 +131,20 @@ class Task(ABC):
                 "The model's config needs a decoder_start_token_id, such as the tokenizer's BOS or pad id."
             )
 
+    def score(self, model: Any, batch: dict[str, Any], width: int | None = None) -> Any:
+        """`row_scores` of a batch, in parts if its logits are large. `width` stands in for the batch's own."""
+        import torch
+
+        from hf_textcorpora.tasks.running import in_parts, inner_model, logits_of
+
+        inner = inner_model(model)
+        size = self.vocab_size if inner is None else inner.config.get_text_config().vocab_size
+        parts = in_parts(batch, (width or batch["labels"][0].numel()) * size)
+        return torch.cat([self.row_scores(logits_of(model, part), part["labels"]) for part in parts])
+
     def row_scores(self, logits: Any, labels: Any) -> Any:
         """For each row, its summed loss and its number of targets."""
-        from hf_textcorpora.tasks.models import cross_entropy_by_row
+        from hf_textcorpora.tasks.running import cross_entropy_by_row
 
         return cross_entropy_by_row(logits, labels, shift=self.shifts_labels)
 
@@ -132,6 +165,15 @@ class Task(ABC):
         """Options that were settled when the job was made, and that a resumed run must be given again."""
         return {}
 
+    def saved_options(self) -> dict[str, Any]:
+        """Its options as JSON, with which `from_folder` makes the same task again."""
+        return {name: getattr(self, name) for name in self.option_names()} | self.fixed_options
+
+    @classmethod
+    def from_folder(cls, folder: Path, **settings: Any) -> Self:
+        """For a folder that holds what `save_other_tokenizers` wrote."""
+        return cls(**settings)
+
     def set_up_generation(self, config: Any) -> None:  # noqa: B027
         """Changes a model's generation config, so that it stops where it was taught to."""
 
@@ -143,4 +185,4 @@ class Task(ABC):
 
     def save_other_tokenizers(self, folder: os.PathLike[str]) -> None:
         if self.labels_tokenizer is not self.tokenizer:
-            self.labels_tokenizer.save_pretrained(os.path.join(folder, "target_tokenizer"))
+            self.labels_tokenizer.save_pretrained(os.path.join(folder, TARGET_TOKENIZER))

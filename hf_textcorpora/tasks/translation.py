@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,7 @@ from hf_textcorpora.core.tables import text_at
 from hf_textcorpora.corpora.shapes.shape import TextPairs
 from hf_textcorpora.steps.step import Step
 from hf_textcorpora.steps.tokenize_pairs import TokenizePairs
-from hf_textcorpora.tasks.task import Task
+from hf_textcorpora.tasks.task import TARGET_TOKENIZER, Task
 from hf_textcorpora.tokenization.loading import load_tokenizer
 from hf_textcorpora.tokenization.specials import FastTokenizer, Specials
 
@@ -24,11 +25,20 @@ class Translation(Task):
     name = hub_name = "translation"
     shapes = (TextPairs,)
     auto_class, model_table = "AutoModelForSeq2SeqLM", "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES"
-    is_encoder_decoder = True
+    is_encoder_decoder, peft_task = True, "SEQ_2_SEQ_LM"
     batch_size = 64
 
     target_tokenizer: "FastTokenizer | str | os.PathLike[str] | None" = None
     prefix: str = ""
+
+    def saved_options(self) -> dict[str, Any]:
+        return super().saved_options() | {"target_tokenizer": None}
+
+    @classmethod
+    def from_folder(cls, folder: Path, **settings: Any) -> Self:
+        own = folder / TARGET_TOKENIZER
+        settings["target_tokenizer"] = own if own.is_dir() else None
+        return cls(**settings)
 
     @cached_property
     def labels_tokenizer(self) -> FastTokenizer:
@@ -68,7 +78,7 @@ class Translation(Task):
         return small_encoder_decoder(Specials.of(self.labels_tokenizer), self.vocab_size, self.max_length, width)
 
     def sample(self, model: Any, batch: dict[str, Any]) -> dict[str, str]:
-        from hf_textcorpora.tasks.models import generated
+        from hf_textcorpora.tasks.running import generated
 
         ids = batch["input_ids"][0]
         made = self.labels_tokenizer.decode(generated(model, ids), skip_special_tokens=True)

@@ -148,6 +148,8 @@ def test_packed_rows():
         "labels": [[-100, 6, -100, 8], [-100, 10, -100, -100]],
         "position_ids": [[0, 1, 0, 1], [0, 1, 0, 0]],
         "use_cache": False,
+        **dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], [0, 2, 4, 6, 7, 8]),  # noqa: RUF024
+        **dict.fromkeys(["max_length_q", "max_length_k"], 2),
     }
     with pytest.raises(ValueError, match="cannot keep rows"):
         htc.MaskedLMCollator(letters())(rows)

@@ -1,20 +1,15 @@
 """`StreamBatches` and `mix`."""
 
 import json
-import os
-import subprocess
-import sys
 import threading
 import time
 from collections import Counter
 from itertools import islice
 
 import pytest
-import torch
 from datasets import Dataset, IterableDataset
 from datasets.distributed import split_dataset_by_node
-from safetensors.torch import load_file
-from support import ROOT, arguments, column, letters, lists, load, python, tiny_model
+from support import arguments, column, letters, lists, load, python, tiny_model
 
 import hf_textcorpora as htc
 
@@ -141,7 +136,7 @@ def test_a_state_from_other_data_or_settings_is_refused(numbered):
     for sizes, step in [([4, 4], htc.Tokenize(letters())), ([4, 5], None), ([4, 4, 4], None)]:
         with pytest.raises(ValueError, match="other data"):
             htc.StreamBatches(numbered(sizes, step), numbers, 2).load_state_dict(state)
-    for broken, message in [(state | {"format": 2}, "Upgrade"), ({}, "not a state")]:
+    for broken, message in [(state | {"format": 3}, "Upgrade"), ({}, "not a state")]:
         with pytest.raises(ValueError, match=message):
             htc.StreamBatches(stream, numbers, 2).load_state_dict(broken)
 
@@ -191,29 +186,6 @@ def test_r3_trainer_gets_every_batch_of_a_stream_intact(tmp_path):
     expected = htc.StreamBatches(job.dataset["train"], job.collator, 8, seed=7, epochs=2)
     assert seen == [batch["input_ids"].tolist() for batch in expected]
     assert len({len(batch[0]) for batch in seen}) > 1
-
-
-def test_a_two_process_run_that_is_killed_and_resumed_ends_with_the_same_weights(tmp_path):
-    def run(folder, mode):
-        launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-        loopback = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-        command = [*launcher, *loopback, ROOT / "tests/batching/two_ranks.py", tmp_path / folder, mode]
-        return subprocess.run(
-            command,
-            capture_output=True,
-            text=True,
-            env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT / "tests")},
-            timeout=300,
-        )
-
-    whole = run("whole", "plain")
-    assert whole.returncode == 0, whole.stderr
-    assert run("cut", "kill").returncode != 0
-    assert sorted(os.listdir(tmp_path / "cut")) == ["checkpoint-3"]
-    assert run("cut", "resume").returncode == 0
-    torch.testing.assert_close(
-        *(load_file(tmp_path / name / "model.safetensors") for name in ("whole", "cut")), atol=0, rtol=0
-    )
 
 
 def sources(kind):

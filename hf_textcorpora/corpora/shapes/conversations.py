@@ -40,6 +40,9 @@ class Conversations(Shape):
         shape.their_columns = tuple(name for name in features if name in (*LAYOUT_NAMES, *BESIDE))
         return shape
 
+    def description(self) -> dict[str, Any]:
+        return super().description() | {"attributes": {"their_columns": self.their_columns}}
+
     @property
     def text_columns(self) -> tuple[str, ...]:
         return ("messages",)

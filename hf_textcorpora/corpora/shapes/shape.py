@@ -59,6 +59,26 @@ class Shape:
         """This shape, if a dataset has its columns. Only shapes that columns alone can tell answer."""
         return None
 
+    def description(self) -> dict[str, Any]:
+        """What `described` needs to know the rows again, as JSON. How files were read is left out."""
+        options = {
+            name: getattr(self.options, name)
+            for name in ("languages", "columns", "on_error")
+            if hasattr(self.options, name)
+        }
+        return {"name": self.name, "continuous": self.continuous, "options": options}
+
+    @staticmethod
+    def described(description: Mapping[str, Any]) -> "Shape":
+        kinds = Shape.__subclasses__()
+        for kind in kinds:
+            if (getattr(kind, "name", None), kind.continuous) == (description["name"], description["continuous"]):
+                shape = kind(kind.options_class(**description["options"]))
+                vars(shape).update(description.get("attributes", {}))
+                return shape
+            kinds += kind.__subclasses__()
+        raise ValueError(f"These rows have the shape {description['name']!r}. Import the module that defines it.")
+
     @property
     def text_columns(self) -> tuple[str, ...]:
         return ("text",)
