@@ -40,7 +40,7 @@ tokenizers: .venv/train
 	touch $@
 
 .venv/dev: .venv/train
-	$(BIN)/pip install -q -e ".[lora,bleu,jax,spark,dev]"
+	$(BIN)/pip install -q -e ".[lora,jax,spark,dev]"
 	touch $@
 
 # transformers cannot be installed beside tokenizers 1.0, so that peer has an environment of its own.

@@ -11,6 +11,7 @@ from hf_textcorpora.batching.spans import SpanCorruptionCollator
 from hf_textcorpora.batching.streams import StreamBatches
 from hf_textcorpora.batching.windows import RandomWindows
 from hf_textcorpora.corpora.errors import CorpusError
+from hf_textcorpora.corpora.presets.arabic_marks import diacritic_errors
 from hf_textcorpora.jobs.job import Job
 from hf_textcorpora.jobs.preparing import prepare
 from hf_textcorpora.jobs.previews import preview
@@ -18,6 +19,7 @@ from hf_textcorpora.publishing.exporting import export
 from hf_textcorpora.publishing.reporting import report
 from hf_textcorpora.steps.apply import apply
 from hf_textcorpora.steps.functions import Filter
+from hf_textcorpora.steps.length_ratio import LengthRatio
 from hf_textcorpora.steps.mask import Mask
 from hf_textcorpora.steps.pack import Pack
 from hf_textcorpora.steps.pad import Pad
@@ -26,6 +28,7 @@ from hf_textcorpora.steps.tokenize import Tokenize
 from hf_textcorpora.steps.tokenize_chat import TokenizeChat
 from hf_textcorpora.steps.tokenize_dialog import TokenizeDialog
 from hf_textcorpora.steps.tokenize_pairs import TokenizePairs
+from hf_textcorpora.tasks.diacritization import diacritize
 from hf_textcorpora.tokenization.loading import load_tokenizer
 from hf_textcorpora.tokenization.training import train_tokenizer
 
@@ -35,6 +38,7 @@ __all__ = [
     "CorpusError",
     "Filter",
     "Job",
+    "LengthRatio",
     "Mask",
     "MaskedLMCollator",
     "Pack",
@@ -51,6 +55,8 @@ __all__ = [
     "TokenizeDialog",
     "TokenizePairs",
     "apply",
+    "diacritic_errors",
+    "diacritize",
     "export",
     "load_tokenizer",
     "mix",

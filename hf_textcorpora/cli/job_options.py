@@ -15,6 +15,11 @@ JOB_OPTIONS = {
     "max_length": option(int | None, "Tokens a row.", "Rows"),
     "pack": option(bool | None, "Pack whole rows by best fit.", "Rows"),
     "validation": option(float | None, "The share of train to hold out if there is no such split, or 0.02.", "Rows"),
+    "prefix": option(str | None, "Text before each source. By default the model's own.", "Translation"),
+    "language_codes": option(str | None, "The tokenizer's two codes, as in eng_Latn,fra_Latn.", "Translation"),
+    "max_length_ratio": option(float | None, "Drop pairs of train whose lengths differ more.", "Translation"),
+    "label_column": option(str | None, "By default label.", "Classification"),
+    "label_names": option(list[str] | None, "The classes in order. Repeat it for each.", "Classification"),
     "train_on": option(str | None, "assistant, last or all.", "Chat"),
     "chat_template": option(Path | None, "A Jinja file to use in place of the tokenizer's template.", "Chat"),
     "template_options": option(
@@ -31,6 +36,8 @@ def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _as_keywords(options: dict[str, Any]) -> dict[str, Any]:
+    if "language_codes" in options:
+        options["language_codes"] = [code.strip() for code in options["language_codes"].split(",")]
     if "chat_template" in options:
         options["chat_template"] = options["chat_template"].read_text(encoding="utf-8-sig")
     if "template_options" in options:

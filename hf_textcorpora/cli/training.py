@@ -1,5 +1,6 @@
 """Commands that make tokenizers, prepared data and models."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -178,6 +179,43 @@ def train(
         for sample in results["samples"]:
             print(f"\n  in:  {printable(sample['input'])}\n  out: {printable(sample['output'])}")
         print(f"\nSaved the model, results.json and loss.png in {printable(str(folder))}")
+
+
+@app.command()
+@with_loading_options
+@with_job_options
+def evaluate(
+    name: Source,
+    split: Annotated[str | None, typer.Option(help="By default validation, or else test.")] = None,
+    generate: Annotated[bool, typer.Option(help="Translate the split, and report BLEU and chrF.")] = False,
+    num_beams: Annotated[int | None, typer.Option(min=1, help="It implies --generate. By default 1.")] = None,
+    stride: Annotated[
+        int | None, typer.Option(min=1, help="Move a window of --max-length by this many tokens.")
+    ] = None,
+    batch_size: Annotated[int, typer.Option(min=1)] = 16,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON and not a table.")] = False,
+    *,
+    settings: Any,
+    loading: Any,
+) -> None:
+    """Score --model on a split, in the task's own metrics."""
+    require("torch")
+    from hf_textcorpora.jobs.models import trained_model
+
+    if "model" not in settings:
+        raise ValueError("Name the model to score, as in --model openai-community/gpt2.")
+    wanted = [split] if split else ["validation", "test"]
+    job = _job(name, settings if is_prepared(name) else settings | {"splits": wanted}, loading)
+    split = next((split for split in wanted if split in job.dataset), wanted[0])
+    search = {"num_beams": num_beams} if num_beams else {}
+    model = trained_model(job, settings["model"])
+    metrics = job.evaluate(
+        model, split, generate=generate or bool(search), stride=stride, batch_size=batch_size, **search
+    )
+    if as_json:
+        print(json.dumps(metrics, indent=2))
+    else:
+        _print_metrics(split, metrics)
 
 
 def _print_metrics(split: str, metrics: dict[str, Any]) -> None:

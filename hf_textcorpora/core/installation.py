@@ -10,10 +10,8 @@ import xxhash
 PACKAGE = Path(__file__).parent.parent
 # The layers whose code decides what a cache holds.
 CACHED_LAYERS = ("core", "corpora", "tokenization", "batching", "steps")
-EXTRAS = {
-    **dict.fromkeys(("torch", "accelerate", "matplotlib"), "train"),
-    **{"peft": "lora", "sacrebleu": "bleu", "jax": "jax", "pyspark": "spark"},
-}
+EXTRAS = {"peft": "lora", "jax": "jax", "pyspark": "spark"}
+EXTRAS |= dict.fromkeys(("torch", "accelerate", "matplotlib", "sacrebleu"), "train")
 
 
 def shipped_folder(name: str) -> Path:

@@ -96,7 +96,7 @@ class Corpus:
 
     @property
     def _usual_tokenizer(self) -> str | None:
-        return self.preset.tokenizer if self.preset else None
+        return self.preset.usual_tokenizer if self.preset else None
 
     def tokenizer(self, choice: TokenizerChoice, task: type[Task] | None = None) -> FastTokenizer:
         """`choice` is None for the preset's own, "train", what `load_tokenizer` takes, or a tokenizer."""

@@ -2,6 +2,7 @@
 
 import copy
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,12 +11,13 @@ from datasets import Dataset
 
 from hf_textcorpora.batching.collator import Collator
 from hf_textcorpora.batching.epochs import at_epoch
+from hf_textcorpora.batching.padding import PaddingCollator
 from hf_textcorpora.batching.sampler import row_lengths
-from hf_textcorpora.jobs.scoring import ROWS_COUNTED_AT_ONCE, evaluation_batches
-from hf_textcorpora.tasks.running import inner_model
+from hf_textcorpora.tasks.running import inner_model, position_offset_of, positions_of
+from hf_textcorpora.tasks.scoring import ROWS_COUNTED_AT_ONCE, evaluation_batches
 from hf_textcorpora.tasks.task import Task
 from hf_textcorpora.tokenization.loading import load_tokenizer
-from hf_textcorpora.tokenization.specials import backend_of
+from hf_textcorpora.tokenization.specials import Specials, backend_of
 
 # Users who resize a model's embeddings round them up by less than this.
 SPARE_EMBEDDINGS = 1024
@@ -29,17 +31,19 @@ def fitted_collator(model: Any, task: Task, collator: Any, splits: list[Any]) ->
     collator = copy.copy(at_epoch(collator))
     if (inner := inner_model(model)) is None:
         return collator
-    # RoBERTa's positions start after its padding id.
-    padding = getattr(getattr(inner.base_model, "embeddings", None), "padding_idx", None)
-    offset = 0 if padding is None or isinstance(inner.base_model.embeddings, torch.nn.Embedding) else padding + 1
     task.check_model(inner)
     size = inner.config.get_text_config().vocab_size
     _check_tokenizer(inner.name_or_path, size, task.tokenizer)
-    _check_positions(inner, offset, task, splits)
+    _check_positions(positions_of(inner), task, splits)
+    task.set_up_model(inner)
     if hasattr(collator, "position_offset"):
-        collator.position_offset = offset
-    if hasattr(collator, "decoder_start_token_id"):
-        collator.decoder_start_token_id = inner.config.decoder_start_token_id
+        collator.position_offset = position_offset_of(inner)
+    if task.is_encoder_decoder:
+        start = _decoder_start(inner, task)
+        if hasattr(collator, "decoder_start_token_id"):
+            collator.decoder_start_token_id = start
+    if isinstance(collator, PaddingCollator) and (padding := inner.config.get_text_config().pad_token_id) is not None:
+        collator.specials = replace(collator.specials, pad=padding)
     if size < task.vocab_size and isinstance(collator, Collator):
         # Gemma 3's tokenizer has an id that its text models lack, so only the ids that occur can tell.
         collator.model_vocab_size = size
@@ -73,14 +77,24 @@ def _check_tokenizer(name: str, size: int, tokenizer: Any) -> None:
         )
 
 
-def _check_positions(model: Any, offset: int, task: Task, splits: list[Any]) -> None:
-    limit = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+def _decoder_start(model: Any, task: Task) -> int:
+    if (start := getattr(model.config, "decoder_start_token_id", None)) is not None:
+        return int(start)
+    specials = Specials.of(task.labels_tokenizer, target=True)
+    with suppress(AttributeError, TypeError, ValueError):
+        # mBART starts with the last token of the target, which is the end token or the language.
+        if model.prepare_decoder_input_ids_from_labels(torch.tensor([[7, 8, 9]]))[0, 0] == 9:
+            return specials.suffix[-1] if specials.suffix else specials.required_end("mBART")
+    raise ValueError("The model's config needs a decoder_start_token_id, such as the tokenizer's BOS or pad id.")
+
+
+def _check_positions(limit: int | None, task: Task, splits: list[Any]) -> None:
     length = task.max_length or 0
-    if not limit or limit < 0 or limit - offset >= length:
+    if limit is None or limit >= length:
         return
     longest = max(row_lengths(rows).max(initial=0) if isinstance(rows, Dataset) else length for rows in splits)
-    if longest > limit - offset:
+    if longest > limit:
         raise ValueError(
-            f"The model has {limit - offset} positions, and rows have up to {longest} tokens. "
-            f"Pass max_length={limit - offset} to prepare."
+            f"The model has {limit} positions, and rows have up to {longest} tokens. "
+            f"Pass max_length={limit} to prepare."
         )

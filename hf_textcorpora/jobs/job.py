@@ -1,6 +1,5 @@
 """`Job`, which `prepare` returns. torch is imported only by the methods that need a model."""
 
-import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -21,8 +20,8 @@ from hf_textcorpora.core.tables import tables_of
 from hf_textcorpora.jobs import prepared
 from hf_textcorpora.jobs.corpus import Corpus
 from hf_textcorpora.jobs.previews import Preview, first_rows, preview_of
-from hf_textcorpora.jobs.scoring import evaluation_batches
 from hf_textcorpora.jobs.statistics import FIGURES, Statistics, count_rows, rows_in_of, split_statistics
+from hf_textcorpora.tasks.scoring import evaluation_batches
 from hf_textcorpora.tasks.task import Task
 from hf_textcorpora.tokenization.specials import FastTokenizer
 
@@ -115,7 +114,7 @@ class Job:
         first, setup = first_rows(next(iter(self.dataset.values())), rows), self.setup
         statistics = self.statistics if isinstance(self.dataset, DatasetDict) else {}
         of_labels = setup.labels_tokenizer if setup.is_encoder_decoder else None
-        return preview_of(first, self.collator, self.tokenizer, statistics, of_labels)
+        return preview_of(first, self.collator, self.tokenizer, statistics, of_labels, getattr(setup, "names", None))
 
     def _collator_for(self, model: "Module", splits: list[Any]) -> Any:
         require("torch")
@@ -141,34 +140,55 @@ class Job:
         kind = Seq2SeqJobTrainer if hasattr(args, "predict_with_generate") else JobTrainer
         return kind(model, args, task=self.setup, **given | {"processing_class": self.tokenizer} | kwargs)
 
-    def evaluate(self, model: "Module", split: str = "validation", *, batch_size: int = 16) -> dict[str, float]:
-        """Score every target of a split once.
+    def evaluate(
+        self,
+        model: "Module",
+        split: str = "validation",
+        *,
+        generate: bool = False,
+        stride: int | None = None,
+        batch_size: int = 16,
+        **generation: Any,
+    ) -> dict[str, Any]:
+        """Score every target of a split once. A sharded model needs this call on every rank.
 
         Args:
             model: The model to score.
             split: The split to score it on.
+            generate: For translation, also translate the split, and add `bleu` and `chrf` with their signatures.
+            stride: For a causal model, move a window of `max_length` by this many tokens, to give each more context.
             batch_size: It does not change the result.
+            **generation: Go to the model's `generate`, such as `num_beams`. By default the search is greedy.
 
         Returns:
-            `loss` and `perplexity` for each token, the number of `tokens` and, for some tasks, `bits_per_character`.
+            `loss`, and the task's own metrics, such as `perplexity`, `accuracy` or `der`.
         """
         check_choice("split", split, list(self.dataset))
         check_count("batch_size", batch_size)
-        collator, totals = self._collator_for(model, [self.dataset[split]]), np.zeros(2)
+        if generation and not generate:
+            raise TypeError(f"evaluate takes {min(generation)}= only with generate=True.")
+        rows, texts, task = self.dataset[split], self.texts.get(split), self.setup
+        if texts is None and (generate or stride is not None):
+            raise ValueError(f"That needs the text of the {split} split, which this folder does not hold.")
+        collator, extra = self._collator_for(model, [rows]), {}
         from hf_textcorpora.jobs.leaks import refuse_leaks
         from hf_textcorpora.tasks.running import evaluating
 
-        if self.setup.packs_by_best_fit:
+        if stride is not None:
+            rows = task.strided_rows(texts, stride)
+        elif task.packs_by_best_fit:
             refuse_leaks(model, collator)
-        batches = evaluation_batches(self.dataset[split], collator, batch_size)
         with evaluating(model):
-            for batch in tqdm(batches, desc="Evaluating", unit=" batches", delay=2, leave=False):
-                totals += self.setup.score(model, batch).cpu().double().sum(0).numpy()
-        nats, tokens = float(totals[0]), int(totals[1])
-        if not tokens:
+            if generate:
+                extra = task.generation_metrics(model, texts, batch_size, generation)
+            batches = tqdm(
+                evaluation_batches(rows, collator, batch_size), desc="Evaluating", unit=" batches", delay=2, leave=False
+            )
+            totals = sum((task.score(model, batch).cpu().double().sum(0).numpy() for batch in batches), np.zeros(1))
+        if len(totals) < 2 or not totals[1]:
             raise ValueError(f"The {split} split has no token to score. Raise validation=, or bring a {split} file.")
-        loss = nats / tokens
-        metrics = {"loss": loss, "perplexity": math.inf if loss > 700 else math.exp(loss), "tokens": tokens}
-        if split in self.texts and (characters := self.setup.characters_scored(tables_of(self.texts[split]))):
-            metrics["bits_per_character"] = nats / math.log(2) / characters
-        return metrics
+        metrics = {"loss": float(totals[0] / totals[1])} | task.metrics_of(totals)
+        if texts is not None:
+            separator = self.corpus.preset.word_separator if self.corpus.preset else " "
+            metrics |= task.text_metrics(float(totals[0]), tables_of(texts), separator)
+        return metrics | extra

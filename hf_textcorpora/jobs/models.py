@@ -29,10 +29,24 @@ def small_model(job: Job, width: int = 128) -> Any:
 
 
 def pretrained_model(job: Job, name: str, dtype: str = "float32") -> Any:
-    auto = getattr(transformers, str(job.setup.auto_class))
-    return auto.from_pretrained(
-        os.path.expanduser(name), dtype=dtype, trust_remote_code=False, **job.setup.model_settings
+    """With a new head, if the task's has another size than the one that was saved."""
+    settings = job.setup.model_settings
+    return _loaded(job, name, dtype=dtype, ignore_mismatched_sizes=bool(settings), **settings)
+
+
+def trained_model(job: Job, name: str) -> Any:
+    """As it was saved, on a GPU if there is one."""
+    model, found = _loaded(
+        job, name, dtype="auto" if torch.accelerator.is_available() else "float32", output_loading_info=True
     )
+    if found["missing_keys"]:
+        raise ValueError(f"{name} was not trained for {job.task}: it has no weights for {min(found['missing_keys'])}.")
+    return model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+
+
+def _loaded(job: Job, name: str, **settings: Any) -> Any:
+    auto = getattr(transformers, str(job.setup.auto_class))
+    return auto.from_pretrained(os.path.expanduser(name), trust_remote_code=False, **settings)
 
 
 def with_lora(model: Any, job: Job, rank: int) -> Any:

@@ -15,7 +15,7 @@ from hf_textcorpora.jobs.holdout import hold_out
 from hf_textcorpora.jobs.job import Job
 from hf_textcorpora.steps.apply import apply
 from hf_textcorpora.steps.pipeline import StepLike
-from hf_textcorpora.tasks import TaskName, option_names_of
+from hf_textcorpora.tasks import TaskName, option_names_of, reads_only_text
 from hf_textcorpora.tasks.task import Task
 
 
@@ -30,6 +30,7 @@ def prepare(
     pack: bool = False,
     validation: float | None = 0.02,
     cache_key: str | None = None,
+    splits: Sequence[str] | None = None,
     **options: object,
 ) -> Job:
     """Make a `Job`: rows of ids for a task, with the tokenizer and the collator that go with them.
@@ -47,6 +48,7 @@ def prepare(
         pack: Whether to pack whole rows by best fit. Documents and running text are always concatenated.
         validation: The share of train to hold out if there is no validation split.
         cache_key: The version of your own `steps`, which otherwise run each time.
+        splits: Tokenize only these, as for an evaluation. By default all.
         **options: The task's options, such as `probability` or `train_on`, and those of `load_dataset` for a
             config's name. For a dataset, `columns` maps our names to its own, and `languages` sets the direction.
 
@@ -59,11 +61,11 @@ def prepare(
         check_share("validation", validation)
     check_count("max_length", max_length, least=2, optional=True)
     task_options: dict[str, Any] = {name: options.pop(name) for name in option_names_of(task) & options.keys()}
-    if isinstance(source, str) and not steps and not isinstance(task, type):
+    config = None if model is None else model_config(model)
+    if isinstance(source, str) and not steps and reads_only_text(task, config):
         options = {**preset_named(source).shape_class.text_only_options, **options}
     with recording() as counts:
         corpus = Corpus.of(source, steps, cache_key, **options)
-        config = None if model is None else model_config(model)
         tokenizer = model if tokenizer is None else tokenizer
         kind = corpus.task(task, config)
         if unknown := task_options.keys() - kind.option_names():
@@ -78,15 +80,18 @@ def prepare(
             max_length=max_length or corpus.max_length(tokenizer, chosen, config),
             pack=pack,
             on_unknown=corpus.on_unknown(tokenizer),
-            **task_options,
+            **kind.settled_options(corpus.splits, task_options, config),
         )
         collator = setup.collator()
-        splits: dict[str, Any] = {}
+        wanted = {split: rows for split, rows in corpus.splits.items() if splits is None or split in splits}
+        if not wanted:
+            raise ValueError(f"There is no split {' or '.join(splits or ())}, only {', '.join(corpus.splits)}.")
+        made: dict[str, Any] = {}
         for training in (True, False):
-            if texts := {split: rows for split, rows in corpus.splits.items() if (split == "train") == training}:
-                splits |= apply(as_splits(texts), *setup.all_steps(training=training))
-    first = next(iter(splits.values()))
-    if isinstance(first, Dataset) and not len(first) and "train" in splits:
+            if texts := {split: rows for split, rows in wanted.items() if (split == "train") == training}:
+                made |= apply(as_splits(texts), *setup.all_steps(training=training))
+    first = next(iter(made.values()))
+    if isinstance(first, Dataset) and not len(first) and "train" in made:
         lost = "; ".join(f"{count:,} {what}" for what, count in counts["train"].items()) or "it had none"
         raise ValueError(f"No row of train is left: {lost}.")
     if not isinstance(first, Dataset):
@@ -94,7 +99,7 @@ def prepare(
         if setup.on_unknown == "error":
             # A stream is checked as it is read. Most text that the tokenizer does not cover shows it at once.
             next(iter(first), None)
-    return Job(as_splits(splits), collator, setup, corpus, counts)
+    return Job(as_splits(made), collator, setup, corpus, counts)
 
 
 def model_config(name: str | os.PathLike[str]) -> Any:

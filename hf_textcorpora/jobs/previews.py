@@ -3,7 +3,7 @@
 import copy
 import html
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
@@ -33,6 +33,8 @@ NOTEBOOK = {
 }
 TARGET, SPECIAL, PADDING, EDGE, NEW_LINE, BECOMES = "⟦⟧", "⟨⟩", "░", "━", "↵", "⟼"
 MARKS = re.compile(f"[{TARGET}{SPECIAL}{PADDING}{EDGE}{NEW_LINE}{BECOMES}]")
+# Where labels are shown by name, this holds their number.
+TARGETS = "number of targets"
 LEGEND = f"⟦target⟧  ⟨special token⟩  {PADDING} padding  {EDGE * 3} edge of a packed row"
 
 
@@ -111,8 +113,9 @@ def preview_of(
     tokenizer: FastTokenizer,
     statistics: Statistics,
     labels_tokenizer: "FastTokenizer | None" = None,
+    label_names: Sequence[str] | None = None,
 ) -> Preview:
-    """`labels_tokenizer` is given where the labels are a sequence of their own."""
+    """`labels_tokenizer` is given where the labels are a sequence of their own, and `label_names` for classes."""
     collator = copy.copy(at_epoch(collator, 0))
     if hasattr(collator, "return_tensors"):
         collator.return_tensors = "np"
@@ -121,6 +124,12 @@ def preview_of(
         for name, value in collator(rows).items()
         if np.ndim(value) and not name.startswith("cu_seq_lens_")
     }
+    if label_names and batch["labels"].dtype.kind == "i":
+        spelled = [
+            " ".join(label_names[label] for label in np.ravel(row) if label != IGNORED) for row in batch["labels"]
+        ]
+        counts = [np.count_nonzero(row != IGNORED) for row in batch.pop("labels")]
+        batch |= {"labels": np.array(spelled), TARGETS: np.array(counts)}
     pieces = [(LEGEND, "note")]
     for number in range(len(next(iter(batch.values())))):
         pieces += _row(number, batch, _Speller(tokenizer), labels_tokenizer and _Speller(labels_tokenizer))
@@ -130,6 +139,7 @@ def preview_of(
 
 def _row(number: int, batch: dict[str, np.ndarray], speller: "_Speller", of_labels: "_Speller | None") -> list[Piece]:
     row = {name: values[number] for name, values in batch.items()}
+    named_targets = row.pop(TARGETS, None)
     names = [name for name in row if is_ids(name) and row[name].ndim == 1 and not name.startswith("decoder_")]
     apart = [name for name in row if is_labels(name) and row[name].ndim == 1]
     pieces: list[Piece] = []
@@ -154,7 +164,11 @@ def _row(number: int, batch: dict[str, np.ndarray], speller: "_Speller", of_labe
             row[name], row[name], row[name] != IGNORED, np.zeros(len(row[name]), bool)
         )
     pieces += [(f"\n{printable(name)}: {_safe(str(value))}", "") for name, value in row.items() if value.ndim == 0]
-    targets = sum(int((values != IGNORED).sum()) for name, values in row.items() if is_labels(name))
+    targets = (
+        named_targets
+        if named_targets is not None
+        else sum(int((values != IGNORED).sum()) for name, values in row.items() if is_labels(name))
+    )
     return [(f"\n\nRow {number}: {tokens:,} tokens, {targets:,} targets", "title"), *pieces]
 
 

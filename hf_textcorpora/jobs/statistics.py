@@ -12,7 +12,7 @@ from hf_textcorpora.core.sequences import is_ids
 from hf_textcorpora.core.strings import printable
 from hf_textcorpora.core.tables import tables_of
 from hf_textcorpora.jobs.corpus import Corpus
-from hf_textcorpora.jobs.scoring import targets_of
+from hf_textcorpora.tasks.scoring import targets_of
 from hf_textcorpora.tasks.task import Task
 
 Statistics = dict[str, dict[str, int | float]]

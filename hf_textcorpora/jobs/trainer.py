@@ -23,7 +23,7 @@ from hf_textcorpora.core.sequences import IGNORED
 from hf_textcorpora.jobs.checkpoints import last_whole_checkpoint
 from hf_textcorpora.jobs.leaks import refuse_leaks
 from hf_textcorpora.jobs.stream_loader import FILLER, StepBatches, StreamPosition
-from hf_textcorpora.tasks.running import logits_in, some_rows, with_own_edges
+from hf_textcorpora.tasks.running import is_target, logits_in, longest_output, some_rows, with_own_edges
 from hf_textcorpora.tasks.task import Task
 
 
@@ -141,7 +141,7 @@ class JobTrainer(Trainer):
             return batches, count and super().get_batch_samples(iter(batches), num_batches, device)[1]
         if batches:
             batches[-1] = self._without_repeats(batches[-1])
-        targets = sum((batch["labels"] != IGNORED).sum() for batch in batches if FILLER not in batch)
+        targets = sum(is_target(batch["labels"]).sum() for batch in batches if FILLER not in batch)
         count = torch.as_tensor(targets).to(device, torch.float32)
         if self.args.average_tokens_across_devices:
             count = self.accelerator.reduce(count, "mean")
@@ -170,10 +170,10 @@ class JobTrainer(Trainer):
             if self.compute_loss_func is not None:
                 return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
             # Context parallelism shifts the labels before it gives each rank its part of them.
-            is_target = (inputs.get("shift_labels", inputs["labels"]) != IGNORED) & (not inputs.pop(FILLER, False))
+            counted = is_target(inputs.get("shift_labels", inputs["labels"])) & (not inputs.pop(FILLER, False))
             means, outputs = super().compute_loss(model, inputs, return_outputs=True)
         # DataParallel gives a mean for each device. The mean over no targets is NaN.
-        targets = torch.stack([part.sum() for part in is_target.chunk(self.args.n_gpu if means.ndim else 1)]).to(
+        targets = torch.stack([part.sum() for part in counted.chunk(self.args.n_gpu if means.ndim else 1)]).to(
             means.device
         )
         total = num_items_in_batch if model.training and num_items_in_batch is not None else targets.sum()
@@ -236,11 +236,20 @@ class JobTrainer(Trainer):
         output = super().evaluation_loop(*args, metric_key_prefix=metric_key_prefix, **kwargs)
         if self._scores and (totals := np.sum(self._scores, axis=0))[1]:
             output.metrics[f"{metric_key_prefix}_loss"] = float(totals[0] / totals[1])
+            for name, value in self.task.metrics_of(totals).items():
+                output.metrics.setdefault(f"{metric_key_prefix}_{name}", value)
         return output
 
 
 class Seq2SeqJobTrainer(JobTrainer, Seq2SeqTrainer):
     """For `Seq2SeqTrainingArguments`, whose `predict_with_generate` a plain `Trainer` would ignore."""
+
+    def __init__(self, model: Any, args: Any, **kwargs: Any) -> None:
+        super().__init__(model, args, **kwargs)
+        config = getattr(self.model, "generation_config", None)
+        if config is not None and not (args.generation_max_length or config.max_length or config.max_new_tokens):
+            # Otherwise every output would stop at 20 tokens.
+            args.generation_max_length = longest_output(self.model, self.task.max_length)
 
 
 def _with_own_edges(module: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

@@ -17,7 +17,6 @@ from hf_textcorpora.jobs import models
 from hf_textcorpora.jobs.checkpoints import last_whole_checkpoint
 from hf_textcorpora.jobs.job import Job
 from hf_textcorpora.jobs.run_folder import RESULTS, claimed
-from hf_textcorpora.jobs.scoring import unigram_perplexity
 
 NEW_MODEL_RATE, PRETRAINED_RATE, LORA_RATE = 2e-3, 5e-5, 2e-4
 NEW_MODEL_STEPS, PRETRAINED_EPOCHS, PRETRAINED_BATCH_SIZE = 1000, 3, 8
@@ -154,8 +153,11 @@ def _save_merged(job: Job, base: str, folder: Path) -> None:
 
 def _results(job: Job, trainer: Any) -> dict[str, Any]:
     split = "validation" if "validation" in job.dataset else "train"
-    baseline = unigram_perplexity(job.dataset["train"], job.dataset[split], trainer.data_collator, job.setup.vocab_size)
-    metrics = job.evaluate(trainer.model, split) | {"unigram_perplexity": baseline}
+    task, texts = job.setup, job.texts.get(split)
+    baseline = task.baseline(job.dataset["train"], job.dataset[split], trainer.data_collator)
+    # Generating for the whole of train could take longer than the run did.
+    copying = task.generation_baseline(texts) if split != "train" and texts is not None else {}
+    metrics = job.evaluate(trainer.model, split, generate=bool(copying)) | baseline | copying
     return {"split": split, "metrics": metrics, "samples": models.samples(trainer.model, job, split)}
 
 
@@ -164,7 +166,8 @@ def _plot(figure: Any, history: list[dict[str, Any]], results: dict[str, Any]) -
     axes, metrics = figure.subplots(), results["metrics"]
     axes.plot([entry["step"] for entry in logged], [entry["loss"] for entry in logged], label="training batches")
     axes.axhline(metrics["loss"], color="tab:green", label=f"{results['split']} split, at the end")
-    axes.axhline(math.log(metrics["unigram_perplexity"]), color="gray", linestyle="--", label="unigram baseline")
-    axes.set(xlabel="step", ylabel="loss (nats a token)")
+    if "unigram_perplexity" in metrics:
+        axes.axhline(math.log(metrics["unigram_perplexity"]), color="gray", linestyle="--", label="unigram baseline")
+    axes.set(xlabel="step", ylabel="loss")
     axes.legend(frameon=False)
     return figure

@@ -75,8 +75,9 @@ def _key_of(pipeline: Pipeline, cache_key: str | None) -> str | None:
     return str(Hasher.hash((steps, pipeline.keep, cache_key, code_version())))
 
 
-def _features(schema: pa.Schema, before: Features) -> Features:
+def _features(schema: pa.Schema, before: Features, pipeline: Pipeline) -> Features:
     """A column that comes through unchanged keeps its feature, such as the names of a `ClassLabel`."""
+    before = Features(before | {name: feature for step in pipeline.steps for name, feature in step.features.items()})
     old = before.arrow_schema
     same = [field.name for field in schema if field.name in old.names and old.field(field.name).type == field.type]
     return Features(Features.from_arrow_schema(schema) | {name: before[name] for name in same})
@@ -94,7 +95,7 @@ def _dataset(dataset: Dataset, split: str, pipeline: Pipeline, key: str | None, 
         fingerprint, table = _fingerprint(dataset, key or uuid.uuid4().hex), InMemoryTable(pa.concat_tables(results))
     counts.report(split)
     info = dataset.info.copy()
-    info.features = _features(table.schema, dataset.features)
+    info.features = _features(table.schema, dataset.features, pipeline)
     return TokenDataset(table, info, dataset.split, fingerprint=fingerprint)
 
 
@@ -193,5 +194,7 @@ class StreamRun:
 
 def _stream(stream: IterableDataset, split: str, pipeline: Pipeline, threads: int | None) -> IterableDataset:
     known = stream.features is not None and pipeline.has_known_columns
-    features = _features(pipeline.schema_after(stream.features.arrow_schema), stream.features) if known else None
+    features = (
+        _features(pipeline.schema_after(stream.features.arrow_schema), stream.features, pipeline) if known else None
+    )
     return derived_stream([stream], StreamRun(split, pipeline, threads), features)

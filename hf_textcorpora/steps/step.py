@@ -127,6 +127,11 @@ class Step(ABC):
         """The columns that it makes from text, which no other step may make again."""
         return ()
 
+    @property
+    def features(self) -> Mapping[str, Any]:
+        """The features of columns that it writes, where their Arrow type does not tell them, as for a `ClassLabel`."""
+        return {}
+
     def begin(self) -> None:  # noqa: B027
         """Called on the main thread before any `change`."""
 

@@ -1,7 +1,9 @@
 """Predicting the next token: of a whole text, of the second text of a pair, or of an assistant's turns."""
 
+import math
 from collections.abc import Iterable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +12,21 @@ import pyarrow.compute as pc
 from tokenizers import processors
 
 from hf_textcorpora.batching.causal import CausalLMCollator
+from hf_textcorpora.core.arguments import check_count
+from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.sequences import IGNORED
-from hf_textcorpora.core.tables import text_at
+from hf_textcorpora.core.strings import utf8_bytes
+from hf_textcorpora.core.tables import tables_of, text_at
 from hf_textcorpora.corpora.shapes.conversations import Conversations
 from hf_textcorpora.corpora.shapes.shape import SingleTexts, TextPairs
 from hf_textcorpora.steps.pack import Pack
+from hf_textcorpora.steps.pipeline import Pipeline
 from hf_textcorpora.steps.running_text import ContinueRows
 from hf_textcorpora.steps.step import Step
 from hf_textcorpora.steps.tokenize_dialog import TokenizeDialog
 from hf_textcorpora.tasks.chats import ChatTask
+from hf_textcorpora.tasks.scoring import perplexity
+from hf_textcorpora.tasks.sliding import sliding_windows
 from hf_textcorpora.tasks.texts import TextTask
 from hf_textcorpora.tokenization.framing import Frame
 from hf_textcorpora.tokenization.specials import FastTokenizer
@@ -72,15 +80,36 @@ class CausalLM(ChatTask, TextTask):
                 f"The task is causal_lm, but {type(model).__name__} sees later tokens. Set is_decoder=True."
             )
 
-    def characters_scored(self, tables: Iterable[pa.Table]) -> float | None:
-        """The end of a text counts as one, and the first character of concatenated text is not scored."""
+    def strided_rows(self, texts: Any, stride: int) -> Iterable[pa.Table]:
+        length = self.max_length or 0
+        check_count("stride", stride, most=length)
+        # Without a length, rows are neither cut nor packed.
+        whole = replace(self, max_length=None, pack=False)
+        steps = whole.all_steps(training=False)
+        if self.shape.title_column is not None:
+            steps = self.all_steps(training=False)[:-1]
+        tables = Pipeline.of(steps).run(partial(tables_of, texts), Counts())
+        # A window's first token has nothing before it, so windows share at least that one.
+        return sliding_windows(tables, length, min(stride, length - 1), joined=self.shape.continuous)
+
+    def text_metrics(self, nats: float, tables: Iterable[pa.Table], word_separator: str) -> dict[str, float]:
+        """The end of a text counts as one of each unit, and the first of concatenated text is not scored."""
         if self.is_chat:
-            return None
-        characters = -float(self.shape.continuous)
+            return {}
+        sizes = np.full(3, -int(self.shape.continuous))
         for table in tables:
-            characters += pc.utf8_length(text_at(table, self.shape.text_columns[-1])).to_numpy().sum()
-            characters += len(table) * (self.shape.title_column is None)
-        return float(characters)
+            texts = text_at(table, self.shape.text_columns[-1])
+            spaced = texts if word_separator == " " else pc.replace_substring(texts, word_separator, " ")
+            words = pc.binary_length(pc.utf8_split_whitespace(spaced).flatten()).to_numpy()
+            sizes += [pc.sum(pc.utf8_length(texts)).as_py(), len(utf8_bytes(texts).values), np.count_nonzero(words)]
+            sizes += len(table) * (self.shape.title_column is None)
+        characters, size, count = np.maximum(sizes, 1).tolist()
+        bits = nats / math.log(2)
+        return {
+            "bits_per_character": bits / characters,
+            "bits_per_byte": bits / size,
+            "word_perplexity": perplexity(nats, count),
+        }
 
     def small_config(self, width: int) -> Any:
         from hf_textcorpora.tasks.models import small_decoder

@@ -22,6 +22,25 @@ def inner_model(model: Any) -> Any:
     return next((part for part in model.modules() if isinstance(part, transformers.PreTrainedModel)), None)
 
 
+def position_offset_of(inner: Any) -> int:
+    """RoBERTa's positions start after its padding id."""
+    embeddings = getattr(inner.base_model, "embeddings", None)
+    padding = getattr(embeddings, "padding_idx", None)
+    return 0 if padding is None or isinstance(embeddings, torch.nn.Embedding) else int(padding) + 1
+
+
+def positions_of(model: Any) -> int | None:
+    """The most tokens of a row, if the model has a limit."""
+    inner = inner_model(model)
+    limit = None if inner is None else getattr(inner.config.get_text_config(), "max_position_embeddings", None)
+    return limit - position_offset_of(inner) if limit and limit > 0 else None
+
+
+def is_target(labels: Any) -> Any:
+    """Among floats, -100 is a value like any other."""
+    return (labels != IGNORED) | labels.is_floating_point()
+
+
 @contextmanager
 def evaluating(model: Any) -> Iterator[None]:
     training = model.training
@@ -91,3 +110,9 @@ def cross_entropy_by_row(logits: Any, labels: Any, *, shift: bool) -> Any:
 def generated(model: Any, ids: Any, do_sample: bool = False) -> Any:
     prompt = {"input_ids": ids[None], "attention_mask": torch.ones_like(ids[None])}
     return model.generate(**on_device_of(model, prompt), do_sample=do_sample)[0]
+
+
+def longest_output(model: Any, max_length: int | None) -> int:
+    """Enough for any sentence, and no more than the model has positions for."""
+    wanted = max(max_length or 0, 256)
+    return min(wanted, positions_of(model) or wanted)

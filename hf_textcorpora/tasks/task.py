@@ -3,11 +3,12 @@
 import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import pyarrow as pa
 
 from hf_textcorpora.core.arguments import check_count
@@ -15,6 +16,7 @@ from hf_textcorpora.corpora.shapes.shape import Shape
 from hf_textcorpora.steps.choosing import SelectColumns
 from hf_textcorpora.steps.step import Step
 from hf_textcorpora.steps.tokenizing import OnUnknown
+from hf_textcorpora.tasks.scoring import perplexity, unigram_perplexity
 from hf_textcorpora.tokenization.specials import FastTokenizer
 
 TARGET_TOKENIZER = "target_tokenizer"
@@ -36,7 +38,8 @@ class Task(ABC):
     model_table: ClassVar[str | None] = None
     # peft's name for the task, by which it knows the head that must be trained whole.
     peft_task: ClassVar[str | None] = None
-    is_encoder_decoder: ClassVar[bool] = False
+    # None takes both kinds of model.
+    is_encoder_decoder: ClassVar[bool | None] = False
     # The Hub's name for the task.
     hub_name: ClassVar[str] = "other"
     batch_size: ClassVar[int] = 16
@@ -44,6 +47,8 @@ class Task(ABC):
     shifts_labels: ClassVar[bool] = False
     # Whether its models can keep the rows of `Pack(..., "best_fit")` apart.
     takes_packed_rows: ClassVar[bool] = False
+    # Whether a file's other columns need not be loaded.
+    reads_only_text: ClassVar[bool] = True
 
     shape: Shape
     tokenizer: FastTokenizer
@@ -66,8 +71,13 @@ class Task(ABC):
         """The name of the class that does this task for a model with this config, if there is one."""
         from hf_textcorpora.tasks.models import classes_in
 
-        fits = cls.model_table is not None and config.is_encoder_decoder == cls.is_encoder_decoder
+        fits = cls.model_table is not None and cls.is_encoder_decoder in (None, config.is_encoder_decoder)
         return classes_in(str(cls.model_table)).get(config.model_type) if fits else None
+
+    @classmethod
+    def settled_options(cls, splits: Mapping[str, Any], options: dict[str, Any], model_config: Any) -> dict[str, Any]:
+        """The options, with those that follow from the text or from the model, whose config may be None."""
+        return options
 
     @classmethod  # noqa: B027
     def add_tokens(cls, tokenizer: FastTokenizer) -> None:
@@ -121,15 +131,14 @@ class Task(ABC):
         ancestors = [kind for kind in type(model).__mro__ if kind.__module__.startswith("transformers.models.")]
         names = {kind.__name__ for kind in ancestors if not kind.__name__.endswith("PreTrainedModel")}
         wrong_class = names and names.isdisjoint(classes_in(self.model_table).values())
-        if wrong_class or model.config.is_encoder_decoder != self.is_encoder_decoder:
+        if wrong_class or self.is_encoder_decoder not in (None, model.config.is_encoder_decoder):
             raise ValueError(
                 f"The task is {self.name}, which {type(model).__name__} cannot do. Load the model with "
                 f"{self.auto_class}, or pass another task to prepare."
             )
-        if self.is_encoder_decoder and getattr(model.config, "decoder_start_token_id", None) is None:
-            raise ValueError(
-                "The model's config needs a decoder_start_token_id, such as the tokenizer's BOS or pad id."
-            )
+
+    def set_up_model(self, model: Any) -> None:  # noqa: B027
+        """Puts into a `transformers` model's config what it must know of the job, such as the names of the labels."""
 
     def score(self, model: Any, batch: dict[str, Any], width: int | None = None) -> Any:
         """`row_scores` of a batch, in parts if its logits are large. `width` stands in for the batch's own."""
@@ -143,14 +152,34 @@ class Task(ABC):
         return torch.cat([self.row_scores(logits_of(model, part), part["labels"]) for part in parts])
 
     def row_scores(self, logits: Any, labels: Any) -> Any:
-        """For each row, its summed loss and its number of targets."""
+        """For each row, its summed loss, its number of targets, and any further counts that `metrics_of` needs."""
         from hf_textcorpora.tasks.running import cross_entropy_by_row
 
         return cross_entropy_by_row(logits, labels, shift=self.shifts_labels)
 
-    def characters_scored(self, tables: Iterable[pa.Table]) -> float | None:
-        """The characters that the targets of these rows of text stand for, or None if they are not the whole text."""
-        return None
+    def metrics_of(self, totals: np.ndarray) -> dict[str, Any]:
+        """Those beside the loss, from the sums of `row_scores` over a split."""
+        return {"perplexity": perplexity(totals[0], totals[1]), "tokens": int(totals[1])}
+
+    def text_metrics(self, nats: float, tables: Iterable[pa.Table], word_separator: str) -> dict[str, float]:
+        """The loss for each unit of this text, where the targets are the whole of it."""
+        return {}
+
+    def strided_rows(self, texts: Any, stride: int) -> Iterable[pa.Table]:
+        """Windows of `max_length` that move by `stride`, in which each token is a target once."""
+        raise ValueError(f"stride= is for the task causal_lm, and this is {self.name}.")
+
+    def generation_metrics(self, model: Any, texts: Any, batch_size: int, settings: dict[str, Any]) -> dict[str, Any]:
+        """Of what the model writes for these rows. `settings` go to its `generate`."""
+        raise ValueError(f"generate=True is for the task translation, and this is {self.name}.")
+
+    def baseline(self, train: Any, scored: Any, collator: Any) -> dict[str, float]:
+        """What any trained model must beat, from the rows of ids of train and of the split that is scored."""
+        return {"unigram_perplexity": unigram_perplexity(train, scored, collator, self.vocab_size)}
+
+    def generation_baseline(self, texts: Any) -> dict[str, float]:
+        """Empty unless the task is measured by `generation_metrics`."""
+        return {}
 
     def small_config(self, width: int) -> Any:
         """The config of a model that trains in minutes on a CPU."""

@@ -147,10 +147,11 @@ def test_labels(write, given, expected, dtype):
         assert getattr(data.features.get("label"), "dtype", None) == dtype
 
 
-def test_labels_that_are_words_are_counted_as_left_out(write, caplog):
-    path = write("a.csv", "post,response,label\na,b,kind\nc,d,\ne,f,rude\n")
-    assert rows("dialogs", path, label_type="none") == rows("dialogs", path)
-    assert caplog.text.count("2 labels left out, as they are not numbers") == 1
+@pytest.mark.parametrize("labels", [["kind", None, "none"], ["true", "false", "unsure"], [None] * 20 + ["rude"]])
+def test_labels_that_are_words_are_kept(write, labels, small_blocks):
+    path = write("a.csv", "post,response,label\n" + "".join(f"a,b,{label or ''}\n" for label in labels))
+    assert [row["label"] for row in rows("dialogs", path)] == labels
+    assert "label" not in rows("dialogs", path, label_type="none")[0]
 
 
 def test_a_late_float_label_is_never_rounded(write, small_blocks):

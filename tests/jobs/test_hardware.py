@@ -198,7 +198,7 @@ def test_g5_a_model_is_not_run_before_it_is_placed(tmp_path, monkeypatch):
     with torch.device("meta"):
         empty = architecture("lfm2", letters())
     trainer = job.trainer(empty, arguments(tmp_path, max_steps=1, use_cpu=True))
-    empty.load_state_dict(architecture("lfm2", letters()).state_dict(), assign=True)
+    empty.to_empty(device="cpu").init_weights()
     with pytest.raises(ValueError, match="lets packed rows see each other"):
         trainer.train()
     offloaded = accelerate.disk_offload(model, str(tmp_path / "weights"), torch.device(DEVICE))

@@ -26,18 +26,18 @@ PLAIN_LETTERS = {"\u0671": "\u0627", "\u06a9": "\u0643", "\u06cc": "\u064a"}
 SPACE, DROP, NORMALIZE_FIRST, OTHER_LETTER = 32, 0, 1, 2
 
 
-def _replacement(character: str) -> int:
+def replacement(character: str) -> int:
     if (letter := PLAIN_LETTERS.get(character, character)) in LETTERS:
         return ord(letter)
     return DROP if re.fullmatch(DROPPED, character) else OTHER_LETTER if character.isalpha() else SPACE
 
 
-def _replacement_before_nfkc(character: str) -> int:
+def replacement_before_nfkc(character: str) -> int:
     changes = character in COMBINING_HAMZAS or unicodedata.normalize("NFKC", character) != character
-    return NORMALIZE_FIRST if changes else _replacement(character)
+    return NORMALIZE_FIRST if changes else replacement(character)
 
 
-BEFORE_NFKC, AFTER_NFKC = CharacterTable(_replacement_before_nfkc), CharacterTable(_replacement)
+BEFORE_NFKC, AFTER_NFKC = CharacterTable(replacement_before_nfkc), CharacterTable(replacement)
 
 
 def clean(lines: pa.Array) -> tuple[pa.Array, int]:

@@ -1,5 +1,6 @@
 """Tatoeba's English and French sentence pairs."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -41,6 +42,11 @@ class EnglishFrench(Preset):
     @classmethod
     def default_options(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         return {"languages": BUILT_IN_LANGUAGES}
+
+    @property
+    def usual_tokenizer(self) -> str | None:
+        bases = {re.split("[-_]", language)[0] for language in self.shape.languages}
+        return self.tokenizer if bases <= {"en", "eng", "english", "fr", "fra", "fre", "french"} else None
 
     def features(self, own: Files | None) -> Features:
         if own is None and set(self.options.languages) != set(BUILT_IN_LANGUAGES):

@@ -67,6 +67,11 @@ class Preset:
     def option_names(cls) -> list[str]:
         return [option.name for option in fields(cls.options_class or cls.shape_class.options_class)]
 
+    @property
+    def usual_tokenizer(self) -> str | None:
+        """`tokenizer`, unless the options say that the text is of another kind than it was trained on."""
+        return self.tokenizer
+
     def sources(self) -> dict[str, list[Source]]:
         """The pinned files by split. Those that `built_in_shards` divides stand under `train`."""
         return {}

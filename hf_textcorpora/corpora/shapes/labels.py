@@ -1,4 +1,4 @@
-"""The optional `label` column: int64 if every label is written as a whole number, and float64 otherwise."""
+"""The optional `label` column: int64 for whole numbers, float64 for other numbers, and strings for words."""
 
 from collections.abc import Sequence
 
@@ -12,39 +12,44 @@ from hf_textcorpora.corpora.errors import WiderColumns
 from hf_textcorpora.corpora.readers.request import LINE, Request
 
 # From the narrowest to the widest.
-LABEL_TYPES = {"none": None, "int": "int64", "float": "float64"}
+LABEL_TYPES = {"none": None, "int": "int64", "float": "float64", "string": "string"}
 WHOLE = r"^-?\d{1,18}$"
 NUMBER = r"^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 MISSING = pa.array(["", "nan", "na", "n/a", "null", "none"])
 
 
 def label_type_of(table: pa.Table) -> str:
-    """Labels that are words count as none."""
     if "label" not in table.column_names or table["label"].null_count == len(table):
         return "none"
     labels = _spelled(table["label"])
     if not pa.types.is_string(labels.type):
         return "float" if pa.types.is_floating(labels.type) else "int"
     numbers = _matches(labels, NUMBER)
-    if not numbers.any():
+    if labels.null_count == len(labels):
         return "none"
+    # "true" and "false" beside "unsure" are words.
+    has_words = numbers.sum() + labels.null_count < len(labels)
+    if has_words and not (numbers & _matches(one_chunk(table["label"]).cast(pa.string()), r"\d")).any():
+        return "string"
     return "int" if _matches(labels, WHOLE)[numbers].all() else "float"
 
 
 def with_labels(table: pa.Table, sides: Sequence[str], label_type: str, request: Request, fixed: bool) -> pa.Table:
     """The sides and, unless `label_type` is "none", the label. A record without one gets null."""
-    order = list(LABEL_TYPES)
-    if not fixed and order.index(found := label_type_of(table)) > order.index(label_type):
+    order, found = list(LABEL_TYPES), label_type if fixed else label_type_of(table)
+    # Words among numbers are an error, wherever in the file they stand.
+    if order.index(found) > order.index(label_type) and (found != "string" or label_type == "none"):
         raise WiderColumns(
             f"{request.where(table[LINE][0].as_py())} or later has {found} labels, unlike the first records. "
             f'Pass label_type="{found}".',
             found,
         )
     if label_type == "none":
-        if not fixed and "label" in table.column_names and table["label"].null_count < len(table):
-            words = len(table) - _spelled(table["label"]).null_count
-            request.counts.add("labels left out, as they are not numbers", words)
         return table.select(sides)
+    if label_type == "string":
+        given = table["label"] if "label" in table.column_names else pa.nulls(len(table))
+        words = pc.utf8_trim_whitespace(given.cast(pa.string()))
+        return table.select(sides).append_column("label", pc.if_else(pc.equal(words, ""), None, words))
     labels = _spelled(table["label"]) if "label" in table.column_names else pa.nulls(len(table), pa.int64())
     if label_type == "int" and pa.types.is_floating(labels.type):
         labels = labels.cast(pa.string())
@@ -53,7 +58,8 @@ def with_labels(table: pa.Table, sides: Sequence[str], label_type: str, request:
         for row in (~good).nonzero()[0].tolist():
             shown = printable(str(table["label"][row])[:40])
             request.broken(
-                table[LINE][row].as_py(), f"the label '{shown}' is not a number like the others ({label_type})"
+                table[LINE][row].as_py(),
+                f"the label '{shown}' is not a number like the others ({label_type}), so needs label_type=\"string\"",
             )
         table, labels = table.filter(good), labels.filter(good)
     return table.select(sides).append_column("label", labels.cast(LABEL_TYPES[label_type], safe=False))

@@ -35,11 +35,15 @@ def targets_of(rows: Any, collator: Any) -> Iterator[np.ndarray]:
         collator = with_tensor_kind(collator, "np")
     for batch in evaluation_batches(rows, collator, ROWS_COUNTED_AT_ONCE):
         labels = np.concatenate([np.empty(0, np.int64), *(np.ravel(batch[name]) for name in filter(is_labels, batch))])
-        yield labels[labels != IGNORED]
+        yield labels[(labels != IGNORED) | (labels.dtype.kind == "f")]
+
+
+def perplexity(nats: float, count: float) -> float:
+    return math.inf if nats / count > 700 else math.exp(nats / count)
 
 
 def unigram_perplexity(train: Any, scored: Any, collator: Any, vocab_size: int) -> float:
-    """What any trained model must beat: add-one counts of the targets in train, scored on those of another split."""
+    """Of add-one counts of the targets in train, scored on those of another split."""
     seen, wanted = (
         sum(
             (np.bincount(targets, minlength=vocab_size) for targets in targets_of(rows, collator)), np.zeros(vocab_size)
