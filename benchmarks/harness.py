@@ -1,6 +1,7 @@
 """Timing against peers, and the table that every benchmark prints."""
 
 import gc
+import json
 import logging
 import os
 import re
@@ -109,3 +110,12 @@ def watched(command, **options):
     if process.returncode:
         raise SystemExit(shown)
     return seconds, peak, shown.strip().rpartition("\n")[2]
+
+
+def peer(job, *arguments):
+    """The result of a job in `peers.py`, under the Python that `make bench` sets up for it."""
+    command = [os.environ["PEERS_PYTHON"], Path(__file__).with_name("peers.py"), job, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        raise SystemExit(result.stderr)
+    return json.loads(result.stdout.splitlines()[-1])

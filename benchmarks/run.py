@@ -14,6 +14,7 @@ PARTS = [
     "packing",
     "chats",
     "batches",
+    "prepared",
     "loading",
     "training",
     "everyday",

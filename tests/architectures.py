@@ -26,6 +26,7 @@ APART = {
     "mistral": GROUPED | {"sliding_window": 4},
     "gemma2": GROUPED | {"sliding_window": 4},
     "gemma3_text": GROUPED | {"sliding_window": 4},
+    "falcon": {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "alibi": True},
     "mixtral": GROUPED | LOCAL,
     "qwen3_moe": GROUPED | EXPERTS,
     "olmoe": SIZES | EXPERTS,
@@ -34,7 +35,6 @@ APART = {
 LEAKING = {
     "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 2},
     "mpt": {"d_model": 32, "n_layers": 2, "n_heads": 2},
-    "falcon": {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "alibi": True},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
     "jamba": SIZES | {"num_key_value_heads": 2, "num_experts": 2} | MAMBA,
     "lfm2": SIZES | {"num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},

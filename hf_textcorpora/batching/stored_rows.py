@@ -1,5 +1,7 @@
 """Any rows of a dataset, read where they lie. Arrow's own offsets find them, so memory does not grow with the rows."""
 
+from itertools import accumulate
+
 import numpy as np
 import pyarrow as pa
 from datasets import Dataset
@@ -17,7 +19,7 @@ class StoredRows:
         self._first_rows = offsets_of(np.array([len(batch) for batch in self._batches], np.int64))
         ids = [name for name in self._names if holds_ids(table[name]) and pa.types.is_list(table[name].type)]
         # For each column of ids, the values and offsets of the record batches that have been touched.
-        self._views: dict[str, dict[int, tuple[np.ndarray, memoryview]]] = {name: {} for name in ids}
+        self._views: dict[str, dict[int, tuple[memoryview, memoryview]]] = {name: {} for name in ids}
         self._others = InMemoryTable(table.drop_columns(ids)) if len(ids) < len(self._names) else None
 
     def __reduce__(self) -> tuple[type, tuple[Dataset]]:
@@ -38,7 +40,8 @@ class StoredRows:
         for owner, row in places:
             if owner not in views:
                 chunk = self._batches[owner].column(name)
-                views[owner] = chunk.values.to_numpy(), chunk.offsets.to_numpy().data
+                views[owner] = chunk.values.to_numpy().data, chunk.offsets.to_numpy().data
             values, offsets = views[owner]
             cells.append(values[offsets[row] : offsets[row + 1]])
-        return Ragged.from_lengths(widened(np.concatenate(cells)), np.fromiter(map(len, cells), np.int64, len(cells)))
+        flat = np.frombuffer(bytearray().join(cells), values.format)
+        return Ragged(widened(flat), np.array([0, *accumulate(map(len, cells))]))

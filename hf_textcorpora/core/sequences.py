@@ -30,8 +30,10 @@ class Layout:
     def __init__(self, lengths: np.ndarray, width: int, side: Side = "right") -> None:
         self.side = side
         self.shape = (len(lengths), width)
-        columns = np.arange(width) if side == "right" else np.arange(width - 1, -1, -1)
-        self.real = columns < lengths[:, None]
+        if lengths.min(initial=width) == width:
+            self.real = np.ones(self.shape, bool)
+        else:
+            self.real = (np.arange(width) if side == "right" else np.arange(width - 1, -1, -1)) < lengths[:, None]
 
     def pad(self, values: np.ndarray, fill: float, dtype: type = np.int64) -> np.ndarray:
         if len(values) == self.real.size:

@@ -58,16 +58,17 @@ def _from_folder(folder: Path) -> "PreTrainedTokenizerFast":
     config = folder / "tokenizer_config.json"
     if not config.is_file() and (folder / "tokenizer.json").is_file():
         return _from_json(folder / "tokenizer.json")
-    if config.is_file() and json.loads(config.read_bytes()).get("tokenizer_class") in GENERIC_CLASSES:
-        # AutoTokenizer would import torch, and beside some models' `config.json` it builds another tokenizer.
-        from transformers import PreTrainedTokenizerFast
+    named = str(json.loads(config.read_bytes()).get("tokenizer_class")) if config.is_file() else ""
+    import transformers
 
-        return PreTrainedTokenizerFast.from_pretrained(folder)
+    # AutoTokenizer would import torch, and beside some models' `config.json` it builds another tokenizer.
+    if named in GENERIC_CLASSES:
+        return transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    if named.endswith("Tokenizer") and not (folder / "config.json").exists() and hasattr(transformers, named):
+        return getattr(transformers, named).from_pretrained(folder)
     if not any(folder.glob("*config.json")):
         raise FileNotFoundError(f"{folder} holds no tokenizer.json or tokenizer_config.json.")
-    from transformers import AutoTokenizer
-
-    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
 
 def _from_hub(name: str) -> "PreTrainedTokenizerFast":
