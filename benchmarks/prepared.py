@@ -86,7 +86,9 @@ def ranks(folder, job):
         times = sorted((seconds[place], name) for name, seconds in peers.items())
         shown = ", ".join(f"{name} {seconds * 1e9:.1f} ns" for seconds, name in times)
         row(f"CPU a token, one rank of {world}", f"{found[place] * 1e9:.1f} ns", shown, times[0][0] / found[place], 2)
-    row("64 ranks against one", f"{found[-1] * 1e9:.1f} ns", f"{found[0] * 1e9:.1f} ns", found[-1] / found[0], 1.5, True)
+    row(
+        "64 ranks against one", f"{found[-1] * 1e9:.1f} ns", f"{found[0] * 1e9:.1f} ns", found[-1] / found[0], 1.5, True
+    )
 
 
 with scratch() as folder:

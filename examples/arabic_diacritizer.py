@@ -14,7 +14,7 @@ from transformers import TrainingArguments, set_seed
 import hf_textcorpora as htc
 
 QUICK = "--quick" in sys.argv
-CLASSES, WIDTH, LAYERS, EPOCHS = 15, 128, 2, 3
+CLASSES, WIDTH, LAYERS, EPOCHS = 15, 128, 2, 4
 FIRST_LETTER, PRIME = 4, 1_000_003
 
 
@@ -59,6 +59,8 @@ class Diacritizer(nn.Module):
         if self.training:
             # Without its own mark, a letter of train looks like one of new text.
             counts = (counts - one_hot(labels.clamp(min=0), CLASSES)[:, :, None]).clamp(min=0)
+            # Some words get no help at all, so that the model also learns how words are built.
+            counts[(torch.rand(ids.shape) < 0.15).gather(1, (ids < FIRST_LETTER).cumsum(1) - 1)] = 0
         counts = counts * (ids >= FIRST_LETTER)[..., None, None]
         totals = counts.sum(-1, keepdim=True)
         return torch.cat([(counts / (totals + 0.5)).sqrt() * 3, totals.log1p() / 3], -1).flatten(2)

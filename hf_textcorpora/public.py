@@ -18,6 +18,8 @@ from hf_textcorpora.jobs.previews import preview
 from hf_textcorpora.publishing.exporting import export
 from hf_textcorpora.publishing.reporting import report
 from hf_textcorpora.steps.apply import apply
+from hf_textcorpora.steps.decontaminate import Decontaminate
+from hf_textcorpora.steps.deduplicate import Deduplicate
 from hf_textcorpora.steps.functions import Filter
 from hf_textcorpora.steps.length_ratio import LengthRatio
 from hf_textcorpora.steps.mask import Mask
@@ -36,6 +38,8 @@ __all__ = [
     "BPTTBatches",
     "CausalLMCollator",
     "CorpusError",
+    "Decontaminate",
+    "Deduplicate",
     "Filter",
     "Job",
     "LengthRatio",

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 
 import pytest
-from datasets import load_dataset
+from datasets import Dataset, load_dataset
 from support import cli, column, load, tokenizer
 
 import hf_textcorpora as htc
@@ -41,15 +41,30 @@ def test_two_executors_give_the_local_ids_and_packing_loses_no_token():
             assert Counter(token for row in packed for token in row) == Counter(
                 token for row in column(local) for token in row
             )
+        texts = [f"{'Tide' if row % 2 else 'tide'} {row * row % 37}" for row in range(300)]
+        rows = Dataset.from_dict({"text": texts, "place": range(300)})
+        frame = session.createDataFrame(rows.data.table).repartitionByRange(4, "place").sortWithinPartitions("place")
+        for steps in ([htc.Deduplicate()], [htc.Decontaminate(["tide 4"]), htc.Deduplicate(near=True)]):
+            assert spark.apply(frame, *steps).toArrow().to_pylist() == htc.apply(rows, *steps).to_list()
         assert session.sparkContext.defaultParallelism == 2
 
 
 def test_prepare_on_spark_writes_parquet_that_streams(tmp_path, write):
     for number in range(3):
-        write(f"in/{number}.tsv", "".join(f"one {number} {row}\tun {row}\n" for row in range(100)))
-    cli("prepare", "en_fr", "--data-dir", tmp_path / "in", "--out", tmp_path / "my data", "--spark", MASTER)
+        write(f"in/{number}.tsv", "".join(f"one {number % 2} {row}\tun {row}\n" for row in range(100)))
+    cli(
+        "prepare",
+        "en_fr",
+        "--data-dir",
+        tmp_path / "in",
+        "--out",
+        tmp_path / "my data",
+        "--spark",
+        MASTER,
+        "--deduplicate",
+    )
     streamed = load_dataset(str(tmp_path / "my data"), streaming=True)
-    local = htc.prepare("en_fr", data_dir=tmp_path / "in").dataset
+    local = htc.prepare("en_fr", data_dir=tmp_path / "in", deduplicate=True).dataset
     assert {split: list(rows) for split, rows in streamed.items()} == {
         split: list(rows) for split, rows in local.items()
     }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from hf_textcorpora.cli.cleaning_options import CLEANING_OPTIONS, as_cleaning_keywords
 from hf_textcorpora.cli.loading_options import TokenizerChoice, option, with_options
 from hf_textcorpora.tasks import TASKS
 
@@ -27,6 +28,7 @@ JOB_OPTIONS = {
     ),
     "date": option(str | None, "The day for templates that print one, as in 2026-03-01. By default today.", "Chat"),
     "stop_tokens": option(list[str] | None, "A token at which generation stops. Repeat it for more.", "Chat"),
+    **CLEANING_OPTIONS,
 }
 
 
@@ -42,7 +44,7 @@ def _as_keywords(options: dict[str, Any]) -> dict[str, Any]:
         options["chat_template"] = options["chat_template"].read_text(encoding="utf-8-sig")
     if "template_options" in options:
         options["template_options"] = dict(map(_variable, options["template_options"]))
-    return options
+    return as_cleaning_keywords(options)
 
 
 def _variable(entry: str) -> tuple[str, Any]:

@@ -32,7 +32,7 @@ OPTIONS = {
     "sample_by": option(str | None, "text: a row is a document, a paragraph or a line."),
     "other_columns": option(str | None, "text: keep, scan or drop a table's other columns."),
     "turn_separator": option(str | None, "chat and dialogs: what stands between the turns of one text."),
-    "languages": option(str | None, "translation: the source and the target, as in de,en."),
+    "languages": option(str | None, "translation: the source and the target, as in de,en. export: those of the card."),
     "books": option(list[str] | None, "novels: only these books."),
     "train_ratio": option(float | None, "novels: train's share of each stripe."),
     "train_samples": option(int | None, "novels: the number of stripes."),

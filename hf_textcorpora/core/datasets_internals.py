@@ -254,3 +254,8 @@ def derived_stream(sources: list[IterableDataset], derive: Derive, features: Fea
     info = sources[0].info.copy()
     info.features = features
     return IterableDataset(DerivedExamples(sources, derive, features), info=info, split=sources[0].split)
+
+
+def derivation_of(stream: IterableDataset) -> tuple[list[IterableDataset], Any]:
+    """The sources and the function that `derived_stream` was given."""
+    return stream._ex_iterable.sources, stream._ex_iterable.derive

@@ -69,6 +69,8 @@ class Staging:
     details: dict[str, Any]
     # Which earlier files stay, unless a new one takes their name.
     keeps: Callable[[str], bool] = lambda name: False
+    # Files into which the user's edits were merged, with the hash that they would have without those.
+    merged: dict[str, str] = field(default_factory=dict)
 
 
 def lock_for(path: Path) -> FileLock:
@@ -127,6 +129,7 @@ def _remove_empty_parents(folder: Path, names: Iterable[str]) -> None:
 def _commit(staging: Staging, folder: Path, earlier: Manifest, as_one: bool) -> None:
     paths = sorted(path for path in staging.path.rglob("*") if path.is_file())
     new = {path.relative_to(staging.path).as_posix(): [file_hash(path)] for path in paths}
+    new |= {name: [unedited] for name, unedited in staging.merged.items()}
     kept = {name: hashes for name, hashes in earlier.files.items() if staging.keeps(name)}
     final = Manifest(earlier.kind, kept | new, staging.details)
     final.write(staging.path)
@@ -134,7 +137,7 @@ def _commit(staging: Staging, folder: Path, earlier: Manifest, as_one: bool) -> 
         staging.path.rename(folder)
         return
     stale = [name for name in earlier.files if name not in final.files]
-    for name in [*new, *stale]:
+    for name in {*new, *stale} - staging.merged.keys():
         path = folder / name
         if path.exists() and not (path.is_file() and file_hash(path) in earlier.files.get(name, ())):
             raise FileExistsError(f"{path} is not as `{earlier.kind}` left it. Move it away, or name a new folder.")

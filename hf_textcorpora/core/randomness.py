@@ -15,7 +15,7 @@ FEISTEL_ROUNDS = 6
 RANDOM_BITS = np.uint64(40)
 
 
-def _scramble(keys: np.ndarray) -> np.ndarray:
+def scramble(keys: np.ndarray) -> np.ndarray:
     """In place, in the manner of SplitMix64's last step."""
     keys ^= keys >> HALF
     keys *= FIRST_FACTOR
@@ -27,7 +27,7 @@ def _scramble(keys: np.ndarray) -> np.ndarray:
 
 def permutation(size: int, salt: int) -> np.ndarray:
     """Unlike NumPy's, this order is promised to stay, which stored stream states rely on."""
-    return _scramble(np.arange(size, dtype=np.uint64) * GOLDEN + np.uint64(salt)).argsort()
+    return scramble(np.arange(size, dtype=np.uint64) * GOLDEN + np.uint64(salt)).argsort()
 
 
 def shuffled_places(places: np.ndarray, size: int, salt: int) -> np.ndarray:
@@ -36,13 +36,13 @@ def shuffled_places(places: np.ndarray, size: int, salt: int) -> np.ndarray:
     A Feistel network permutes the next power of two, and is applied again to whatever lands past the end.
     """
     bits = max((size - 1).bit_length(), 2)
-    keys = _scramble(np.arange(FEISTEL_ROUNDS, dtype=np.uint64) * GOLDEN + np.uint64(salt))
+    keys = scramble(np.arange(FEISTEL_ROUNDS, dtype=np.uint64) * GOLDEN + np.uint64(salt))
     rows, pending = places.astype(np.uint64), np.arange(len(places))
     while len(pending):
         values, low, high = rows[pending], np.uint64(bits // 2), np.uint64(bits - bits // 2)
         for key in keys:
             right = values & ((ONE << low) - ONE)
-            values = (right << high) | ((values >> low) ^ (_scramble(right + key) & ((ONE << high) - ONE)))
+            values = (right << high) | ((values >> low) ^ (scramble(right + key) & ((ONE << high) - ONE)))
             low, high = high, low
         rows[pending], pending = values, pending[values >= size]
     return rows.astype(np.int64)
@@ -58,7 +58,7 @@ class RowRandom:
         self._keys = np.array(hashes, np.uint64)
 
     def _next_keys(self) -> np.ndarray:
-        self._keys = _scramble(self._keys + GOLDEN)
+        self._keys = scramble(self._keys + GOLDEN)
         return self._keys
 
     def shares(self) -> np.ndarray:
@@ -70,7 +70,7 @@ class RowRandom:
         starts = (counts.cumsum() - counts).astype(np.uint64)
         keys = (self._next_keys() - starts).repeat(counts)
         keys += np.arange(len(keys), dtype=np.uint64)
-        return _scramble(keys)
+        return scramble(keys)
 
     def choose(self, wanted: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """A flat mask with `wanted[i]` of the `counts[i]` places of row `i` set, each choice equally likely."""

@@ -58,6 +58,8 @@ class Corpus:
     preset: Preset | None = None
     # Whether the text is the user's.
     own: bool = True
+    # What has run on the text.
+    steps: Sequence[StepLike] = ()
 
     @classmethod
     def of(cls, source: Source, steps: Sequence[StepLike] = (), cache_key: str | None = None, **options: Any) -> Self:
@@ -70,9 +72,10 @@ class Corpus:
         splits = dict(apply(as_splits(loaded), *steps, cache_key=cache_key)) if steps else loaded
         if preset is not None:
             own = any(options.get(key) is not None for key in ("data_files", "data_dir"))
-            return cls(preset.shape, splits, loaded, preset, own)
+            return cls(preset.shape, splits, loaded, preset, own, steps)
         first = splits.get("train", next(iter(splits.values())))
-        return cls(shape_of(first.features or Features.from_arrow_schema(schema_of(first)), options), splits, loaded)
+        shape = shape_of(first.features or Features.from_arrow_schema(schema_of(first)), options)
+        return cls(shape, splits, loaded, steps=steps)
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from datasets import Dataset
 from hf_textcorpora.core.arguments import check_count, check_share
 from hf_textcorpora.core.counts import recording
 from hf_textcorpora.corpora.presets import preset_named
+from hf_textcorpora.jobs.cleaning import Cleaning
 from hf_textcorpora.jobs.corpus import Corpus, Source, TokenizerChoice, as_splits
 from hf_textcorpora.jobs.holdout import hold_out
 from hf_textcorpora.jobs.job import Job
@@ -49,8 +50,9 @@ def prepare(
         validation: The share of train to hold out if there is no validation split.
         cache_key: The version of your own `steps`, which otherwise run each time.
         splits: Tokenize only these, as for an evaluation. By default all.
-        **options: The task's options, such as `probability` or `train_on`, and those of `load_dataset` for a
-            config's name. For a dataset, `columns` maps our names to its own, and `languages` sets the direction.
+        **options: The task's options, such as `probability` or `train_on`; those that clean train, such as
+            `deduplicate` and `decontaminate`; and those of `load_dataset` for a config's name. For a dataset,
+            `columns` maps our names to its own, and `languages` sets the direction.
 
     Example:
         >>> job = prepare(Dataset.from_dict({"text": ["the aer", "the"]}), tokenizer="ptb", max_length=4, validation=0)
@@ -61,11 +63,12 @@ def prepare(
         check_share("validation", validation)
     check_count("max_length", max_length, least=2, optional=True)
     task_options: dict[str, Any] = {name: options.pop(name) for name in option_names_of(task) & options.keys()}
+    cleaning = Cleaning.taken_from(options)
     config = None if model is None else model_config(model)
     if isinstance(source, str) and not steps and reads_only_text(task, config):
         options = {**preset_named(source).shape_class.text_only_options, **options}
     with recording() as counts:
-        corpus = Corpus.of(source, steps, cache_key, **options)
+        corpus = cleaning.before_hold_out(Corpus.of(source, steps, cache_key, **options))
         tokenizer = model if tokenizer is None else tokenizer
         kind = corpus.task(task, config)
         if unknown := task_options.keys() - kind.option_names():
@@ -73,6 +76,7 @@ def prepare(
             raise ValueError(f"The task {kind.name} has no option {min(unknown)!r}. Its options are: {known}.")
         if validation and "validation" not in corpus.splits and "train" in corpus.splits:
             corpus = replace(corpus, splits=corpus.splits | hold_out(corpus.train, corpus.shape, validation))
+        corpus = cleaning.after_hold_out(corpus)
         chosen = corpus.tokenizer(tokenizer, kind)
         setup = kind(
             shape=corpus.shape,

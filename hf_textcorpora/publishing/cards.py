@@ -39,7 +39,10 @@ def terms_of(preset: Preset) -> str:
 
 def fresh_card(name: str) -> str:
     corpus = Corpus.of(name)
-    preset, figures = PRESETS[name](), report(corpus.as_text(as_splits(corpus.splits)), corpus.tokenizer(None))
+    preset, figures = (
+        PRESETS[name](),
+        report(corpus.as_text(as_splits(corpus.splits)), corpus.tokenizer(None), near=True),
+    )
     metadata: Any = DatasetCardData(
         pretty_name=name,
         language=list(preset.languages),
@@ -67,7 +70,9 @@ dataset = load_dataset("hf_textcorpora", "{name}")
 
 ## Figures
 
-From `hf-textcorpora report {name}`, with the `{preset.tokenizer}` tokenizer.
+From `hf-textcorpora report {name} --near`, with the `{preset.tokenizer}` tokenizer. A near-duplicate shares most of
+its 5-grams with an earlier row of its split. A row overlaps with train if they share 13 words in a row, or if a
+shorter text has just the words of one in train.
 
 {as_markdown(figures)}
 

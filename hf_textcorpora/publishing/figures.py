@@ -21,6 +21,17 @@ def plain_markdown(text: str) -> str:
     return re.sub(r"[^\w ]|_", lambda match: f"&#{ord(match[0])};", printable(text))
 
 
+def plain_prose(text: str) -> str:
+    """A paragraph that stays readable as it is typed. Only what Markdown or HTML would obey is escaped."""
+    line = printable(" ".join(text.split()))
+    return re.sub(r"[\\`*\[\]<>|~&$#]|(?<!\w)_|_(?!\w)|^[-+=]|(?<=^\d)[.)]", lambda match: f"&#{ord(match[0])};", line)
+
+
+def fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return "\n".join([fence + language, *map(printable, text.splitlines()), fence])
+
+
 def _rows(report: Report, plain: Callable[[str], str]) -> list[list[str]]:
     """The heading, then a row for each figure."""
     first = next(iter(report.values()))
@@ -34,7 +45,11 @@ def _rows(report: Report, plain: Callable[[str], str]) -> list[list[str]]:
             f"{plain(text[:30])} ({count:,})" for text, count in split.get("commonest_unknowns", [])[:5]
         ),
         "duplicate rows": lambda split: split["duplicate_rows"],
+        "near-duplicate rows": lambda split: split.get("near_duplicate_rows"),
+        "sources that recur with another target": lambda split: split.get("sources_with_another_target"),
         "rows also in train": lambda split: split["rows_in_train"],
+        "rows whose source is in train": lambda split: split.get("sources_in_train"),
+        "rows that overlap with train": lambda split: split.get("rows_overlapping_train"),
     }
     rows = [["", *map(plain, report)]]
     for label, figure in lines.items():

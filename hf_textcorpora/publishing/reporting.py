@@ -1,8 +1,9 @@
-"""`report`: facts about each split, from one pass over its text. It keeps 8 bytes a row, to find duplicates."""
+"""`report`: facts about each split, from one pass over its text. It keeps a hash a row, to find duplicates."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from hf_textcorpora.core.arguments import as_names
 from hf_textcorpora.core.hashing import GOLDEN, stable_hashes
 from hf_textcorpora.core.tables import DatasetLike, is_string, placed_in_split, tables_of, text_at
 from hf_textcorpora.core.threads import ordered_map
-from hf_textcorpora.steps.step import LABEL_COLUMNS
+from hf_textcorpora.steps.decontaminate import Decontaminate
+from hf_textcorpora.steps.deduplicate import Deduplicate
+from hf_textcorpora.steps.step import LABEL_COLUMNS, Context, Step
 from hf_textcorpora.steps.tokenizing import encode_column
 from hf_textcorpora.tokenization.encoder import Encoder, unknown_spellings
 from hf_textcorpora.tokenization.framing import Frame
@@ -32,6 +35,8 @@ class _Figures:
     lengths: Counter[int] = field(default_factory=Counter)
     unknowns: Counter[str] = field(default_factory=Counter)
     hashes: bytearray = field(default_factory=bytearray)
+    # Of the first side alone, where rows are pairs.
+    source_hashes: bytearray = field(default_factory=bytearray)
 
     def add(self, other: "_Figures") -> None:
         self.characters += other.characters
@@ -39,6 +44,7 @@ class _Figures:
         self.lengths.update(other.lengths)
         self.unknowns.update(other.unknowns)
         self.hashes += other.hashes
+        self.source_hashes += other.source_hashes
         if len(self.unknowns) > 2 * UNKNOWNS_COUNTED:
             self.unknowns = Counter(dict(self.unknowns.most_common(UNKNOWNS_COUNTED)))
 
@@ -48,6 +54,7 @@ def report(
     tokenizer: "FastTokenizer | str | None" = None,
     *,
     columns: str | Sequence[str] | None = None,
+    near: bool = False,
 ) -> dict[str, dict[str, Any]]:
     """Count the rows, characters, tokens, lengths, unknown tokens and duplicates of each split, as plain JSON.
 
@@ -56,6 +63,7 @@ def report(
         tokenizer: A tokenizer, or what `load_tokenizer` takes. Lengths are then in tokens, template included, and
             otherwise in characters.
         columns: The text to count. By default it is `text`, or else every column of strings but a label.
+        near: Also count the near-duplicates, and the rows that share 13 words with train. That takes further passes.
 
     Example:
         >>> report(Dataset.from_dict({"text": ["the aer", "the aer"]}), "ptb")["train"]["duplicate_rows"]
@@ -70,7 +78,8 @@ def report(
     hashes = {split: np.frombuffer(found.hashes, np.uint64) for split, found in counts.items()}
     for own in hashes.values():
         own.sort()
-    figures = {}
+    figures: dict[str, dict[str, Any]] = {}
+    overlap = cache(lambda: Decontaminate(splits["train"], columns))
     for split, found in counts.items():
         own, train = hashes[split], hashes.get("train", np.empty(0))
         figures[split] = {
@@ -82,6 +91,17 @@ def report(
         }
         if split != "train" and len(train):
             figures[split]["rows_in_train"] = int((train.take(train.searchsorted(own), mode="clip") == own).sum())
+        if len(sources := np.frombuffer(found.source_hashes, np.uint64)):
+            figures[split]["sources_with_another_target"] = (
+                len(own) - figures[split]["duplicate_rows"] - len(np.unique(sources))
+            )
+            if split != "train" and len(train):
+                in_train = np.isin(sources, np.frombuffer(counts["train"].source_hashes, np.uint64))
+                figures[split]["sources_in_train"] = int(in_train.sum())
+        if near:
+            figures[split]["near_duplicate_rows"] = _dropped(splits[split], Deduplicate(columns, near=True))
+            if split != "train" and len(train):
+                figures[split]["rows_overlapping_train"] = _dropped(splits[split], overlap())
         if encoder is not None:
             tokens = sum(length * rows for length, rows in found.lengths.items())
             commonest = sorted(found.unknowns.items(), key=lambda pair: (-pair[1], pair[0]))[:UNKNOWNS_SHOWN]
@@ -92,6 +112,12 @@ def report(
                 "commonest_unknowns": [list(pair) for pair in commonest],
             }
     return figures
+
+
+def _dropped(rows: Any, step: Step) -> int:
+    context = Context(threads=None)
+    deque(step.run(tables_of(rows), context), maxlen=0)
+    return context.counts.totals.total()
 
 
 def _text_columns(table: pa.Table) -> list[str]:
@@ -109,11 +135,13 @@ def _count(rows: Any, encoder: Encoder | None, columns: Sequence[str] | None) ->
         first_row, table = placed
         counts = _Figures()
         lengths, hashes = np.zeros(len(table), np.int64), np.zeros(len(table), np.uint64)
-        for path in columns or _text_columns(table):
+        for path in (paths := columns or _text_columns(table)):
             texts = text_at(table, path, first_row)
             sizes = pc.utf8_length(texts).to_numpy()
             counts.characters += int(sizes.sum())
             hashes = hashes * GOLDEN + stable_hashes(texts)
+            if len(paths) == 2 and path == paths[0]:
+                counts.source_hashes += hashes.tobytes()
             if encoder is not None:
                 ids = encode_column(encoder, texts, path, first_row)
                 sizes = ids.lengths + Frame.of(encoder.specials).size

@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -52,20 +52,29 @@ def apply(
     """
     check_count("num_proc", num_proc, optional=True)
     pipeline = Pipeline.of(steps, keep)
-    run: Any
-    if isinstance(dataset, IterableDataset | IterableDatasetDict):
-        run = partial(_stream, pipeline=pipeline, threads=num_proc)
-    elif isinstance(dataset, Dataset | DatasetDict):
-        run = partial(_dataset, pipeline=pipeline, key=_key_of(pipeline, cache_key), threads=num_proc)
-    else:
+    if not isinstance(dataset, Dataset | DatasetDict | IterableDataset | IterableDatasetDict):
         raise TypeError(f"apply takes a Dataset, a DatasetDict or their streaming forms, not {type(dataset).__name__}.")
+    # Hashing a tokenizer takes a while, so the splits share a key. A step that some are spared is part of it.
+    key = cache(lambda: _key_of(pipeline, cache_key))
+
+    def run(rows: Any, own: Pipeline) -> Any:
+        if not own.steps:
+            return rows
+        if isinstance(rows, IterableDataset):
+            return _stream(rows, own, num_proc)
+        return _dataset(rows, own, key() and f"{key()} {len(own.steps)}", num_proc)
+
     if isinstance(dataset, DatasetDict | IterableDatasetDict):
-        return type(dataset)({name: run(split, str(name)) for name, split in dataset.items()})
-    return run(dataset, str(dataset.split or ("dataset" if isinstance(dataset, Dataset) else "stream")))
+        splits = {name: run(rows, pipeline.for_split(str(name), among_others=True)) for name, rows in dataset.items()}
+        return type(dataset)(splits)
+    split = str(dataset.split or ("dataset" if isinstance(dataset, Dataset) else "stream"))
+    return run(dataset, pipeline.for_split(split, among_others=False))
 
 
 def _key_of(pipeline: Pipeline, cache_key: str | None) -> str | None:
     """None if the result must be made anew."""
+    if any(step.writes_files for step in pipeline.steps):
+        return None
     if pipeline.is_cacheable:
         return str(Hasher.hash(pipeline))
     if cache_key is None:
@@ -83,17 +92,17 @@ def _features(schema: pa.Schema, before: Features, pipeline: Pipeline) -> Featur
     return Features(Features.from_arrow_schema(schema) | {name: before[name] for name in same})
 
 
-def _dataset(dataset: Dataset, split: str, pipeline: Pipeline, key: str | None, threads: int | None) -> Dataset:
+def _dataset(dataset: Dataset, pipeline: Pipeline, key: str | None, threads: int | None) -> Dataset:
     if dataset.format["type"] == "custom":
         raise ValueError("apply reads the stored rows, and would miss with_transform. Pass that function as a step.")
     counts = Counts()
-    results = _results(dataset, split, pipeline, counts, threads)
+    results = _results(dataset, pipeline, counts, threads)
     if dataset.cache_files:
         fingerprint, path = _cached(dataset, key, results, counts)
         table = MemoryMappedTable.from_file(str(path))
     else:
         fingerprint, table = _fingerprint(dataset, key or uuid.uuid4().hex), InMemoryTable(pa.concat_tables(results))
-    counts.report(split)
+    counts.report(pipeline.split)
     info = dataset.info.copy()
     info.features = _features(table.schema, dataset.features, pipeline)
     return TokenDataset(table, info, dataset.split, fingerprint=fingerprint)
@@ -103,13 +112,11 @@ def _fingerprint(dataset: Dataset, key: str) -> str:
     return str(Hasher.hash_bytes([fingerprint_of(dataset).encode(), key.encode()]))
 
 
-def _results(
-    dataset: Dataset, split: str, pipeline: Pipeline, counts: Counts, threads: int | None
-) -> Iterator[pa.Table]:
+def _results(dataset: Dataset, pipeline: Pipeline, counts: Counts, threads: int | None) -> Iterator[pa.Table]:
     """At least one table, all with the same schema."""
 
     def with_progress() -> Iterator[pa.Table]:
-        with tqdm(total=len(dataset), unit=" rows", desc=f"Processing {split}", delay=0.5) as progress:
+        with tqdm(total=len(dataset), unit=" rows", desc=f"Processing {pipeline.split}", delay=0.5) as progress:
             for table in tables_of(dataset):
                 yield table
                 progress.update(len(table))
@@ -174,7 +181,6 @@ def _written(
 
 @dataclass(frozen=True)
 class StreamRun:
-    split: str
     pipeline: Pipeline
     threads: int | None
 
@@ -189,12 +195,12 @@ class StreamRun:
     def __call__(self, sources: list[IterableDataset]) -> Iterator[pa.Table]:
         counts = Counts()
         yield from self.pipeline.run(lambda: tallied(tables_of(sources[0])), counts, self.threads)
-        counts.report(self.split)
+        counts.report(self.pipeline.split)
 
 
-def _stream(stream: IterableDataset, split: str, pipeline: Pipeline, threads: int | None) -> IterableDataset:
+def _stream(stream: IterableDataset, pipeline: Pipeline, threads: int | None) -> IterableDataset:
     known = stream.features is not None and pipeline.has_known_columns
     features = (
         _features(pipeline.schema_after(stream.features.arrow_schema), stream.features, pipeline) if known else None
     )
-    return derived_stream([stream], StreamRun(split, pipeline, threads), features)
+    return derived_stream([stream], StreamRun(pipeline, threads), features)

@@ -23,6 +23,7 @@ StepLike = Step | BatchFunction
 class Pipeline:
     steps: Sequence[Step]
     keep: Sequence[str] = ()
+    split: str = "dataset"
 
     @classmethod
     def of(cls, steps: Sequence[StepLike], keep: Iterable[str] | str = ()) -> "Pipeline":
@@ -38,6 +39,12 @@ class Pipeline:
                 'Name another column for each, as in output="chosen_ids" and output="rejected_ids".'
             )
         return pipeline
+
+    def for_split(self, split: str, *, among_others: bool) -> "Pipeline":
+        spared = among_others and split.startswith(("valid", "test", "dev", "eval"))
+        return Pipeline(
+            [step for step in self.steps if not (spared and step.spares_evaluation_splits)], self.keep, split
+        )
 
     @property
     def is_cacheable(self) -> bool:
@@ -74,7 +81,7 @@ class Pipeline:
         earlier = self._through(steps[:-1], tables, counts, threads)
         for first in islice(earlier, 1):
             unwanted = self._spent_text(first.schema, len(steps)) if self._makes_ids(len(steps)) else []
-            yield from steps[-1].run(chain([first], earlier), Context(counts, None, unwanted, threads))
+            yield from steps[-1].run(chain([first], earlier), Context(counts, None, unwanted, threads, self.split))
 
     def _makes_ids(self, done: int) -> bool:
         """Whether any of the first steps is one of ours that tokenizes, packs, masks or pads."""

@@ -31,6 +31,7 @@ class Context:
     # Columns that no later step reads and that the result will not have, so they need not be carried.
     unwanted: Collection[str] = ()
     threads: int | None = 1
+    split: str = "dataset"
 
 
 _counts: ContextVar[Counts] = ContextVar("counts")
@@ -78,6 +79,8 @@ class Step(ABC):
     makes_ids = False
     # Whether `transform` may run on several tables at once.
     thread_safe = False
+    # Whether the validation and test splits of a `DatasetDict` go past it.
+    spares_evaluation_splits = False
     _warned: frozenset[str] = frozenset()
 
     @abstractmethod
@@ -98,9 +101,14 @@ class Step(ABC):
     @property
     def sharding(self) -> Sharding:
         """What it would do to the result if each file of a stream went through the step on its own."""
-        if self.needs_first_pass:
+        if self.needs_first_pass or self.writes_files:
             return Sharding.CHANGES_ROWS
         return Sharding.MOVES_EDGES if self.merges_rows or not self.is_cacheable else Sharding.KEEPS_ROWS
+
+    @property
+    def writes_files(self) -> bool:
+        """Such a step must see each split whole, and must run even where its result is cached."""
+        return False
 
     @property
     def is_cacheable(self) -> bool:

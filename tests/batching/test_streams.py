@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from itertools import islice
 
+import pyarrow.compute as pc
 import pytest
 from datasets import Dataset, IterableDataset
 from datasets.distributed import split_dataset_by_node
@@ -229,3 +230,42 @@ def test_mix_errors():
         htc.mix(sources("dataset") | {"c": Dataset.from_dict({"post": ["a"]})})
     with pytest.raises(ValueError, match="weights needs"):
         htc.mix(sources("dataset"), weights={"a": 1, "c": 1})
+
+
+@pytest.mark.parametrize("kind", ["dataset", "stream"])
+def test_mix_by_tokens_gives_the_shares_and_logs_them(kind, caplog):
+    # The long rows grow, so that their first ones say little of the rest.
+    made = {"short": [[1] * 3] * 60_000, "long": [[2] * (10 + row // 20) for row in range(1000)]}
+    made = {name: Dataset.from_dict({"input_ids": rows}) for name, rows in made.items()}
+    made = {name: rows.to_iterable_dataset() for name, rows in made.items()} if kind == "stream" else made
+    for options, wanted in [
+        ({"weights": {"short": 9, "long": 1}}, 0.1),
+        ({"temperature": 1e9}, 0.5),
+        ({}, 34.5 / 214.5),
+    ]:
+        batches = htc.mix(made, by="tokens", **options).with_format("arrow").iter(100_000)
+        tokens = Counter(token for batch in batches for token in pc.list_flatten(batch["input_ids"]).to_pylist())
+        assert tokens[2] / tokens.total() == pytest.approx(wanted, abs=0.01)
+    assert "long has 1.6% of the rows and 16.1% of the tokens, in 1.00 passes" in caplog.text
+    with pytest.raises(ValueError, match="Tokenize each source"):
+        htc.mix(sources(kind), by="tokens")
+
+
+@pytest.mark.parametrize("kind", ["dataset", "stream"])
+def test_sources_with_other_extra_columns_mix(kind):
+    made = {
+        "a": Dataset.from_dict({"id": [1], "text": ["a"], "url": ["/"]}),
+        "b": Dataset.from_dict({"text": ["b"], "id": ["x"]}),
+    }
+    made = {name: rows.to_iterable_dataset() for name, rows in made.items()} if kind == "stream" else made
+    assert sorted(htc.mix(made), key=lambda row: row["text"]) == [
+        {"id": "1", "text": "a", "url": "/"},
+        {"id": "x", "text": "b", "url": None},
+    ]
+    with pytest.raises(ValueError, match="'b' has no 'labels'"):
+        htc.mix(
+            {
+                "a": Dataset.from_dict({"input_ids": [[1]], "labels": [[1]]}),
+                "b": Dataset.from_dict({"input_ids": [[1]]}),
+            }
+        )

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -86,10 +87,10 @@ def test_a_failed_export_changes_nothing(write, tmp_path):
         htc.export(tmp_path / "out", ["novels", "ptb"], **uncovered)
     assert os.listdir(tmp_path) == ["a.txt"]
     htc.export(tmp_path / "out", "ptb", tokenizer="train", **uncovered)
-    write("out/README.md", "my own words")
+    write("out/tokenizers/ptb/tokenizer.json", "my own words")
     before = contents(tmp_path)
-    with pytest.raises(FileExistsError, match=r"README\.md is not as `export` left it"):
-        htc.export(tmp_path / "out", "arabic", sample=True)
+    with pytest.raises(FileExistsError, match=r"tokenizer\.json is not as `export` left it"):
+        htc.export(tmp_path / "out", "ptb", sample=True)
     with pytest.raises(FileExistsError, match="did not write"):
         htc.export(tmp_path, "arabic", sample=True)
     with pytest.raises(ValueError, match="config_name"):
@@ -113,6 +114,73 @@ def test_own_files_get_a_card_of_their_own_in_which_text_stays_text(write, tmp_p
     assert row.count("<td") == 2
 
 
+def test_the_card_says_what_the_publisher_gave_and_what_the_rows_are(write, tmp_path):
+    file, marked = write("a.tsv", "Ebbe ``` <b>\tebb\nFlut\tflood\nFlut\tflood\n"), "<script>*x*</script>\n# [a](b)"
+    fields = [
+        "--title",
+        "Tides: a glossary",
+        "--description",
+        marked,
+        "--licence",
+        "CC BY 4.0",
+        "--source",
+        "https://example.org/a_b",
+    ]
+    cli(
+        "export",
+        tmp_path / "out",
+        "en_fr",
+        "--data-files",
+        file,
+        "--languages",
+        "de,en",
+        "--tokenized",
+        "--deduplicate",
+        *fields,
+        "--citation",
+        "```\n<i>",
+    )
+    card = DatasetCard.load(tmp_path / "out/README.md")
+    assert (card.data.pretty_name, card.data.license, card.data.language) == (
+        "Tides: a glossary",
+        "cc-by-4.0",
+        ["de", "en"],
+    )
+    assert [[entry["config_name"] for entry in card.data[key]] for key in ("configs", "dataset_info")] == [
+        ["de_en", "de_en_tokenized"]
+    ] * 2
+    page = MarkdownIt("gfm-like", {"linkify": False}).render(card.text)
+    assert not any(tag in page for tag in ("<script", "<b>", "<i>", "<em>", "<a ", "en_fr")) and page.count("<h1>") == 1
+    for part in (
+        "<h1>Tides: a glossary",
+        "<td>translation.de",
+        "Ebbe ``` &lt;b&gt;",
+        "Deduplicate(near=False)",
+        "train: 1 duplicate rows dropped",
+        "example.org/a_b",
+    ):
+        assert part in page
+    htc.export(tmp_path / "out", "text", data_files=file, format="text", languages=["de"], license="Our Terms")
+    data = DatasetCard.load(tmp_path / "out/README.md").data
+    assert (data.pretty_name, data.license, data.license_name) == (
+        "Tides: a glossary",
+        ["cc-by-4.0", "other"],
+        "our-terms",
+    )
+
+
+def test_a_card_that_was_edited_keeps_its_edits_and_follows_the_files(write, tmp_path):
+    out = htc.export(tmp_path / "out", "text", data_files=write("a.txt", "old"), license="mit")
+    text = (out / "README.md").read_text().replace("license: mit", "license: odc-by\ntags: [tides]")
+    write("out/README.md", f"{text}\n## Thanks\n\nTo the lock keepers.\n")
+    for word in ("newer", "newest"):
+        htc.export(out, "text", data_files=write("a.txt", word))
+        card = DatasetCard.load(out / "README.md")
+        assert (card.data.license, card.data.tags) == ("odc-by", ["tides"])
+        assert "To the lock keepers." in card.text and f'"text": "{word}"' in card.text
+        assert load_dataset(str(out), "text", split="train")["text"] == [word]
+
+
 TOKEN = "hf_NotARealTokenJustForTests"
 
 
@@ -122,6 +190,8 @@ def hub():
         # None until the repository exists.
         private = None
         refusal, drops, files = None, 0, {}
+        # The paths of each commit, and the status to give in place of the commit with a number.
+        commits, failures, times = [], {}, []
 
         def reply(self, **fields):
             self.answer(200, json.dumps(fields).encode())
@@ -151,7 +221,12 @@ def hub():
                 self.reply()
             elif Hub.drops:
                 Hub.drops -= 1
+            elif status := Hub.times.append(time.monotonic()) or Hub.failures.pop(len(Hub.commits), None):
+                self.send_response(status)
+                self.send_header("Retry-After", "2")
+                self.end_headers()
             else:
+                Hub.commits.append([json.loads(line)["value"]["path"] for line in body.splitlines()[1:]])
                 for line in map(json.loads, body.splitlines()):
                     if line["key"] == "file":
                         Hub.files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
@@ -180,6 +255,19 @@ def test_push_is_private_retries_and_sends_only_the_export(hub, write, tmp_path)
     hub.files["theirs.txt"] = b""
     hub.push(out)
     assert hub.files == {name: data for name, data in contents(out).items() if name[0] != "."} | {"theirs.txt": b""}
+
+
+def test_a_large_push_goes_in_lots_waits_when_told_and_never_repeats_a_file(hub, write, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_textcorpora.publishing.exporting.ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr("hf_textcorpora.publishing.exporting.SHARD_BYTES", 1)
+    out = htc.export(tmp_path / "out", "ptb", data_files=write("a.txt", "\n".join(map(str, range(120)))))
+    hub.files[stale := "data/ptb/ptb-train-00000-0123456789ab.parquet"] = b""
+    hub.failures |= {1: 429, 2: 400}
+    assert "Run it again" in hub.push(out, fails=True)
+    assert hub.times[2] - hub.times[1] >= 2 and "README.md" not in hub.files and stale in hub.files
+    hub.push(out)
+    assert [*map(len, hub.commits)] == [50, 50, 20, 4] and hub.commits[-1][-2:] == ["README.md", stale]
+    assert hub.files == {name: data for name, data in contents(out).items() if name[0] != "."}
 
 
 def test_a_public_repository_needs_the_flag(hub, tmp_path):

@@ -30,8 +30,9 @@ CHIT_CHAT = Source(
 class ChitChat(Preset):
     homepage = "https://github.com/BYU-PCCL/chitchat-dataset"
     citation = """@inproceedings{myers2020conversational,
-  title = {Conversational Scaffolding},
-  author = {Myers and Etchart and Fulda},
+  title = {Conversational Scaffolding: An Analogy-Based Approach to Response Prioritization in Open-Domain Dialogs},
+  author = {Myers, Will and Etchart, Tyler and Fulda, Nancy},
+  booktitle = {Proceedings of the 12th International Conference on Agents and Artificial Intelligence (ICAART)},
   year = {2020}
 }"""
     licence = "MIT"
