@@ -26,7 +26,7 @@ lowest:
 	.venv-lowest/bin/pytest -q -n 2
 
 bench: .venv/bench
-	TOKENIZERS_ONE_PYTHON=$(CURDIR)/.venv-tokenizers-1/bin/python $(BIN)/python benchmarks/run.py $(ONLY)
+	PEERS_PYTHON=$(CURDIR)/.venv-peers/bin/python TOKENIZERS_ONE_PYTHON=$(CURDIR)/.venv-tokenizers-1/bin/python $(BIN)/python benchmarks/run.py $(ONLY)
 
 cards: .venv/train
 	$(BIN)/python -m hf_textcorpora.publishing.cards
@@ -43,8 +43,10 @@ tokenizers: .venv/train
 	$(BIN)/pip install -q -e ".[lora,jax,spark,dev]"
 	touch $@
 
-# transformers cannot be installed beside tokenizers 1.0, so that peer has an environment of its own.
+# transformers cannot be installed beside tokenizers 1.0, so that peer has an environment of its own. The others share one.
 .venv/bench: .venv/dev
 	$(PYTHON) -m venv .venv-tokenizers-1
 	.venv-tokenizers-1/bin/pip install -q "tokenizers>=1.0,<2" numpy pyarrow
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -q litdata grain rensa "datatrove[processing]" orjson spacy
 	touch $@

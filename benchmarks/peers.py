@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import time
@@ -84,11 +85,42 @@ def datatrove_ids(folder):
     return _run_datatrove(folder, ([JsonlReader(str(folder / "text")), tokenizer], 1))
 
 
-def megatron_rows(folder):
-    from megatron.core.datasets.indexed_dataset import IndexedDataset
+def datatrove_near_duplicates(folder):
+    """Its seconds, and the number of rows that it keeps."""
+    from datatrove.pipeline import dedup
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.writers import JsonlWriter
 
-    data = IndexedDataset(str(folder / "train"))
-    return [data[row].tolist() for row in range(len(data))]
+    text, signatures, buckets, found, kept = (str(folder / name) for name in ("text", *"abcd"))
+    files = len(os.listdir(text))
+    seconds = _run_datatrove(
+        folder,
+        ([JsonlReader(text), dedup.MinhashDedupSignature(signatures)], files),
+        ([dedup.MinhashDedupBuckets(signatures, buckets)], 14),
+        ([dedup.MinhashDedupCluster(buckets, found)], 1),
+        ([JsonlReader(text), dedup.MinhashDedupFilter(found), JsonlWriter(kept, compression=None)], files),
+    )
+    return seconds, sum(len(path.read_bytes().splitlines()) for path in Path(kept).iterdir())
+
+
+def rensa_near_duplicates(folder):
+    """It takes the n-grams ready made, so making them is part of its time."""
+    from rensa import RMinHash, RMinHashLSH
+
+    files = sorted((folder / "text").iterdir())
+    texts, times = [json.loads(line)["text"] for file in files for line in file.read_bytes().splitlines()], []
+
+    def ngrams(text):
+        words = re.findall(r"\w+", text.lower())
+        return list(map(" ".join, zip(*(words[shift:] for shift in range(5)), strict=False))) or [" ".join(words)]
+
+    for _ in range(RUNS):
+        start, index, kept = time.perf_counter(), RMinHashLSH(0.7, 112, 14), 0
+        for row, sketch in enumerate(RMinHash.from_token_sets(list(map(ngrams, texts)), 112, 0)):
+            kept += not index.query(sketch)
+            index.insert(row, sketch)
+        times.append(time.perf_counter() - start)
+    return min(times), kept
 
 
 if __name__ == "__main__":

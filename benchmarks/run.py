@@ -15,6 +15,7 @@ PARTS = [
     "chats",
     "batches",
     "prepared",
+    "cleaning",
     "loading",
     "training",
     "everyday",
