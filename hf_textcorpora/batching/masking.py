@@ -12,7 +12,7 @@ from hf_textcorpora.core.arguments import check_share
 from hf_textcorpora.core.ragged import Ragged
 from hf_textcorpora.core.randomness import HALF, RowRandom
 from hf_textcorpora.core.sequences import IGNORED
-from hf_textcorpora.tokenization.specials import Specials, backend_of
+from hf_textcorpora.tokenization.specials import Specials, backend_of, vocabulary_of
 from hf_textcorpora.tokenization.word_table import WordTable
 
 MASKED_BELOW, REPLACED_BELOW = np.uint64(0.8 * 2**32), np.uint64(0.9 * 2**32)
@@ -21,7 +21,7 @@ MASKED_BELOW, REPLACED_BELOW = np.uint64(0.8 * 2**32), np.uint64(0.9 * 2**32)
 class Masking:
     def __init__(self, tokenizer: Any, probability: float, whole_word: bool) -> None:
         check_share("probability", probability, one_allowed=True)
-        backend, specials = backend_of(tokenizer), Specials.of(tokenizer)
+        backend, specials = vocabulary_of(tokenizer), Specials.of(tokenizer)
         if specials.mask is None:
             raise ValueError(
                 'Masking needs a mask token. Add one with tokenizer.add_special_tokens({"mask_token": "<mask>"}), '
@@ -33,7 +33,7 @@ class Masking:
         self.may_be_target = np.ones(max(len(tokenizer), max(special_ids) + 1), bool)
         self.may_be_target[special_ids] = False
         self.replacements = self.may_be_target.nonzero()[0]
-        self.words = WordTable.of(backend) if whole_word else None
+        self.words = WordTable.of(backend_of(tokenizer)) if whole_word else None
         if self.words is not None:
             self.may_be_target &= ~self.words.blank
 

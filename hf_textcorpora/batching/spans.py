@@ -12,7 +12,7 @@ from hf_textcorpora.core.arguments import check_share
 from hf_textcorpora.core.ragged import Ragged, offsets_of, span_indices
 from hf_textcorpora.core.randomness import RowRandom
 from hf_textcorpora.core.sequences import TokenSequence
-from hf_textcorpora.tokenization.specials import FastTokenizer, backend_of
+from hf_textcorpora.tokenization.specials import FastTokenizer, vocabulary_of
 
 SENTINEL = "<extra_id_{}>"
 
@@ -50,7 +50,7 @@ class SpanCorruptionCollator(Collator, Seeded):
         check_share("noise_density", noise_density)
         if not mean_span_length >= 1:
             raise ValueError(f"mean_span_length must be at least 1, not {mean_span_length!r}.")
-        found = (backend_of(tokenizer).token_to_id(SENTINEL.format(number)) for number in count())
+        found = (vocabulary_of(tokenizer).token_to_id(SENTINEL.format(number)) for number in count())
         self.sentinels = np.array(list(takewhile(lambda token: token is not None, found)))
         if not len(self.sentinels):
             raise ValueError(

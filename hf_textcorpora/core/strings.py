@@ -61,6 +61,11 @@ def count_occurrences(data: np.ndarray, needle: bytes) -> int:
     return len(places)
 
 
+def count_words(texts: pa.Array) -> int:
+    """Runs of anything but white space."""
+    return int(np.count_nonzero(pc.binary_length(pc.utf8_split_whitespace(texts).flatten())))
+
+
 def printable(text: str) -> str:
     """Control and direction characters as escapes, so that a terminal shows them and does not obey them."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -116,6 +116,8 @@ class Corpus:
         rows, settings = self.as_text(self.train), dict(self.shape.tokenizer_settings)
         if self._usual_tokenizer in shipped_names():
             settings = recipe_of(self._usual_tokenizer)["settings"]
+            # The recipe pins a split that suits English alone.
+            settings.pop("split", None)
             # Other splits may hold what train does not.
             if specials := settings.get("special_tokens"):
                 settings["special_tokens"] = specials | {"unk": specials.get("unk", "<unk>")}

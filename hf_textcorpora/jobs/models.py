@@ -67,8 +67,8 @@ def set_up_generation(model: Any, job: Job, *, pretrained: bool) -> None:
 def save_tokenizers(job: Job, folder: Path) -> None:
     """In the form that suits prompts."""
     tokenizer, preset = job.setup.tokenizer_for_prompts(), job.corpus.preset
-    backend = tokenizer.backend_tokenizer
-    if preset and preset.word_separator != " " and not (backend.normalizer or backend.pre_tokenizer):
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend and preset and preset.word_separator != " " and not (backend.normalizer or backend.pre_tokenizer):
         backend.normalizer = normalizers.Replace(" ", preset.word_separator)
     tokenizer.save_pretrained(folder)
     job.setup.save_other_tokenizers(folder)

@@ -20,7 +20,7 @@ from hf_textcorpora.core.sequences import IGNORED, is_ids, is_labels
 from hf_textcorpora.core.strings import printable
 from hf_textcorpora.core.tables import DatasetLike
 from hf_textcorpora.jobs.statistics import Statistics, split_statistics, statistics_lines
-from hf_textcorpora.tokenization.specials import FastTokenizer, Specials, backend_of
+from hf_textcorpora.tokenization.specials import FastTokenizer, Specials, is_python_only, vocabulary_of
 
 # A piece of text, and its kinds.
 Piece = tuple[str, str]
@@ -185,7 +185,8 @@ def _safe(text: str) -> str:
 
 class _Speller:
     def __init__(self, tokenizer: FastTokenizer) -> None:
-        self._backend, specials = backend_of(tokenizer), Specials.of(tokenizer)
+        self._backend, specials = vocabulary_of(tokenizer), Specials.of(tokenizer)
+        self._decode = (tokenizer if is_python_only(tokenizer) else self._backend).decode
         self.padding, self._mask = specials.padding, specials.mask
         self._specials = {number for number, token in self._backend.get_added_tokens_decoder().items() if token.special}
 
@@ -221,5 +222,5 @@ class _Speller:
             return f"{SPECIAL[0]}{_safe(str(self._backend.id_to_token(ids[0])))}{SPECIAL[1]}", f"{kind} special"
         # Whether a word has a space before it shows only after another token.
         before = [number for number in before if number >= 0]
-        lead, text = (self._backend.decode(part, skip_special_tokens=False) for part in (before, before + ids))
-        return _safe(text[len(lead) :] if text.startswith(lead) else self._backend.decode(ids)), kind
+        lead, text = (self._decode(part, skip_special_tokens=False) for part in (before, before + ids))
+        return _safe(text[len(lead) :] if text.startswith(lead) else self._decode(ids)), kind

@@ -40,6 +40,8 @@ def _rows(report: Report, plain: Callable[[str], str]) -> list[list[str]]:
         "characters": lambda split: split["characters"],
         "tokens": lambda split: split.get("tokens"),
         **{f"{first['length_unit']} a row, {name}": _length(name) for name in first["lengths"]},
+        "tokens a word": lambda split: "tokens" in split and f"{split['tokens_per_word']:.2f}",
+        "bytes a token": lambda split: "tokens" in split and f"{split['bytes_per_token']:.2f}",
         "unknown tokens": lambda split: "tokens" in split and f"{split['unknown_rate']:.3%}",
         "commonest unknowns": lambda split: ", ".join(
             f"{plain(text[:30])} ({count:,})" for text, count in split.get("commonest_unknowns", [])[:5]

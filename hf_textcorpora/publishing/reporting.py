@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from hf_textcorpora.core.arguments import as_names
 from hf_textcorpora.core.hashing import GOLDEN, stable_hashes
+from hf_textcorpora.core.strings import count_words, utf8_bytes
 from hf_textcorpora.core.tables import DatasetLike, is_string, placed_in_split, tables_of, text_at
 from hf_textcorpora.core.threads import ordered_map
 from hf_textcorpora.steps.decontaminate import Decontaminate
@@ -31,6 +32,8 @@ UNKNOWNS_SHOWN, UNKNOWNS_COUNTED = 10, 100_000
 class _Figures:
     characters: int = 0
     unknown: int = 0
+    # The bytes, the words between white space, and the tokens without the template.
+    sizes: Counter[str] = field(default_factory=Counter)
     # Rows by their length.
     lengths: Counter[int] = field(default_factory=Counter)
     unknowns: Counter[str] = field(default_factory=Counter)
@@ -41,6 +44,7 @@ class _Figures:
     def add(self, other: "_Figures") -> None:
         self.characters += other.characters
         self.unknown += other.unknown
+        self.sizes.update(other.sizes)
         self.lengths.update(other.lengths)
         self.unknowns.update(other.unknowns)
         self.hashes += other.hashes
@@ -107,6 +111,8 @@ def report(
             commonest = sorted(found.unknowns.items(), key=lambda pair: (-pair[1], pair[0]))[:UNKNOWNS_SHOWN]
             figures[split] |= {
                 "tokens": tokens,
+                "tokens_per_word": found.sizes["tokens"] / max(found.sizes["words"], 1),
+                "bytes_per_token": found.sizes["bytes"] / max(found.sizes["tokens"], 1),
                 "unknown_tokens": found.unknown,
                 "unknown_rate": found.unknown / max(tokens, 1),
                 "commonest_unknowns": [list(pair) for pair in commonest],
@@ -144,6 +150,9 @@ def _count(rows: Any, encoder: Encoder | None, columns: Sequence[str] | None) ->
                 counts.source_hashes += hashes.tobytes()
             if encoder is not None:
                 ids = encode_column(encoder, texts, path, first_row)
+                counts.sizes.update(
+                    bytes=len(utf8_bytes(texts).values), words=count_words(texts), tokens=len(ids.values)
+                )
                 sizes = ids.lengths + Frame.of(encoder.specials).size
                 if unknown := encoder.count_unknown(texts, ids):
                     counts.unknown += unknown

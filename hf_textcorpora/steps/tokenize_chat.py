@@ -16,14 +16,21 @@ from hf_textcorpora.core.strings import printable
 from hf_textcorpora.core.tables import column_at, name_row
 from hf_textcorpora.corpora.shapes.messages import Messages, holds_messages
 from hf_textcorpora.steps.step import Change, Context
-from hf_textcorpora.steps.tokenizing import RETRAIN, NotCovered, Overflow, Tokenizing, labels_beside
+from hf_textcorpora.steps.tokenizing import (
+    RETRAIN,
+    NotCovered,
+    Overflow,
+    Tokenizing,
+    count_dropped_bytes,
+    labels_beside,
+)
 from hf_textcorpora.tokenization.chat.batch import ChatBatch, Rows
 from hf_textcorpora.tokenization.chat.fitting import Fitting, without
 from hf_textcorpora.tokenization.chat.layouts import Layouts
 from hf_textcorpora.tokenization.chat.template import ChatTemplate
 from hf_textcorpora.tokenization.encoder import Encoder
 from hf_textcorpora.tokenization.engines.engine import UnknownCharacter
-from hf_textcorpora.tokenization.specials import FastTokenizer
+from hf_textcorpora.tokenization.specials import FastTokenizer, backend_of
 
 TrainOn = Literal["assistant", "last", "all"]
 
@@ -80,6 +87,7 @@ class TokenizeChat(Tokenizing):
         check_choice("on_error", on_error, ("raise", "skip"))
         self.column, self.train_on, self.on_error = column, train_on, on_error
         self.output, self._labels = output, labels_beside(output)
+        backend_of(tokenizer)  # Only a fast tokenizer tells which tokens belong to a turn.
         self._encoders = [Encoder(tokenizer, finds_specials=True)]
         self._refuses_specials = bool(getattr(tokenizer, "sanitize_control_tokens", False))
         template = ChatTemplate.of(tokenizer, chat_template, template_options, date, stop_tokens)
@@ -143,6 +151,7 @@ class TokenizeChat(Tokenizing):
             *map(self._id_of, self._layouts.template.stops),
         ):
             context.counts.add(f"unknown tokens in {self.column}", np.count_nonzero(rows.ids.values == unknown))
+        count_dropped_bytes(self._encoders[0], batch.messages.contents, self.column, context)
         sources = None if np.array_equal(rows.sources, np.arange(len(table))) else rows.sources
         return Change({self.output: rows.ids.to_arrow(), self._labels: rows.labels.to_arrow()}, sources)
 

@@ -12,7 +12,7 @@ from hf_textcorpora.steps.step import Change, Context
 from hf_textcorpora.steps.tokenizing import Tokenizing, labels_beside
 from hf_textcorpora.tokenization.encoder import Encoder
 from hf_textcorpora.tokenization.framing import Frame
-from hf_textcorpora.tokenization.specials import FastTokenizer
+from hf_textcorpora.tokenization.specials import FastTokenizer, is_python_only
 
 
 class TokenizePairs(Tokenizing):
@@ -53,7 +53,7 @@ class TokenizePairs(Tokenizing):
         self.output, self._labels = output, labels_beside(output)
         self._limit(max_length, overflow, ("truncate", "drop", "error"))
         self._encoders = [Encoder(tokenizer)]
-        if target_tokenizer is not None or getattr(tokenizer, "tgt_lang", None):
+        if target_tokenizer is not None or getattr(tokenizer, "tgt_lang", None) or is_python_only(tokenizer):
             self._encoders.append(Encoder(tokenizer if target_tokenizer is None else target_tokenizer, target=True))
 
     @property

@@ -96,6 +96,7 @@ class Tokenizing(ColumnStep):
             examples = ", ".join(repr(text[:20]) for text, _ in unknown_spellings(encoder, texts, ids).most_common(3))
             raise NotCovered(f"The tokenizer does not cover column {path!r}: it lacks {examples}. {RETRAIN}")
         context.counts.add(f"unknown tokens in {path}", unknown)
+        count_dropped_bytes(encoder, texts, path, context)
         return ids
 
     def _read(self, encoder: Encoder, table: pa.Table, path: str, context: Context) -> tuple[pa.Array, Ragged]:
@@ -158,3 +159,8 @@ def _lengths_of(column: pa.ChunkedArray) -> Ragged:
 def at_places(column: pa.Array, places: Ragged) -> pa.Array:
     """A list column's values at these flat indices, in the rows of `places`."""
     return pa.ListArray.from_arrays(pa.array(places.offsets, pa.int32()), column.flatten().take(places.values))
+
+
+def count_dropped_bytes(encoder: Encoder, texts: pa.Array, path: str, context: Context) -> None:
+    dropped = encoder.count_dropped_bytes(texts)
+    context.counts.add(f"bytes of {path} left out because the tokenizer has no token for them", dropped)

@@ -15,7 +15,7 @@ from hf_textcorpora.batching.causal import CausalLMCollator
 from hf_textcorpora.core.arguments import check_count
 from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.sequences import IGNORED
-from hf_textcorpora.core.strings import utf8_bytes
+from hf_textcorpora.core.strings import count_words, utf8_bytes
 from hf_textcorpora.core.tables import tables_of, text_at
 from hf_textcorpora.corpora.shapes.conversations import Conversations
 from hf_textcorpora.corpora.shapes.shape import SingleTexts, TextPairs
@@ -29,7 +29,7 @@ from hf_textcorpora.tasks.scoring import perplexity
 from hf_textcorpora.tasks.sliding import sliding_windows
 from hf_textcorpora.tasks.texts import TextTask
 from hf_textcorpora.tokenization.framing import Frame
-from hf_textcorpora.tokenization.specials import FastTokenizer
+from hf_textcorpora.tokenization.specials import FastTokenizer, is_python_only
 
 PROMPT_TOKENS = 12
 
@@ -100,8 +100,7 @@ class CausalLM(ChatTask, TextTask):
         for table in tables:
             texts = text_at(table, self.shape.text_columns[-1])
             spaced = texts if word_separator == " " else pc.replace_substring(texts, word_separator, " ")
-            words = pc.binary_length(pc.utf8_split_whitespace(spaced).flatten()).to_numpy()
-            sizes += [pc.sum(pc.utf8_length(texts)).as_py(), len(utf8_bytes(texts).values), np.count_nonzero(words)]
+            sizes += [pc.sum(pc.utf8_length(texts)).as_py(), len(utf8_bytes(texts).values), count_words(spaced)]
             sizes += len(table) * (self.shape.title_column is None)
         characters, size, count = np.maximum(sizes, 1).tolist()
         bits = nats / math.log(2)
@@ -127,7 +126,7 @@ class CausalLM(ChatTask, TextTask):
     def tokenizer_for_prompts(self) -> FastTokenizer:
         """No end token follows the text that a model is to continue."""
         tokenizer = super().tokenizer_for_prompts()
-        if self.specials.suffix:
+        if self.specials.suffix and not is_python_only(tokenizer):
             backend = tokenizer.backend_tokenizer
             prefix = [(backend.id_to_token(number), number) for number in self.specials.prefix]
             single = [*(token for token, _ in prefix), "$A"]

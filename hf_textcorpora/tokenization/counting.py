@@ -8,12 +8,12 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Tokenizer, normalizers, pre_tokenizers
+from tokenizers import Tokenizer, normalizers
 
 from hf_textcorpora.core.ragged import Ragged
 from hf_textcorpora.core.strings import code_points, utf8_bytes
 from hf_textcorpora.core.threads import ordered_map
-from hf_textcorpora.tokenization.engines.byte_level import rows_with_recent_characters
+from hf_textcorpora.tokenization.engines.byte_level import byte_spellings, rows_with_recent_characters
 from hf_textcorpora.tokenization.engines.engine import TokenizerParts
 from hf_textcorpora.tokenization.engines.word_splitter import WordSplitter
 
@@ -50,7 +50,7 @@ def _words(texts: pa.Array, splitter: WordSplitter) -> pa.Array:
     return pool.take(rows.replace_rows(words.unsure, better).values)
 
 
-def _composed(texts: pa.Array) -> pa.Array:
+def composed_texts(texts: pa.Array) -> pa.Array:
     """In NFC as `tokenizers` has it, whose Unicode is older than Arrow's."""
     composed, recent = pc.utf8_normalize(texts, "NFC"), np.zeros(len(texts), bool)
     recent[rows_with_recent_characters(utf8_bytes(texts))] = True
@@ -65,10 +65,10 @@ def count_byte_level_words(batches: Iterable[pa.Array]) -> Counter[str]:
     import gigatoken
 
     counts: Counter[bytes] = Counter()
-    for texts in ordered_map(_composed, batches):
+    for texts in ordered_map(composed_texts, batches):
         counts.update(chain.from_iterable(map(gigatoken.pretokenizer, texts.view(pa.binary()).to_pylist())))
-    # A byte that shows is its own character, and the others take the characters from U+0100 in their order.
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    moved = iter(character for character in alphabet if ord(character) > 255)
-    spelling = "".join(chr(byte) if chr(byte) in alphabet else next(moved) for byte in range(256))
-    return Counter({codecs.charmap_decode(word, "strict", spelling)[0]: count for word, count in counts.items()})
+    return Counter({spelled_by_byte(word): count for word, count in counts.items()})
+
+
+def spelled_by_byte(word: bytes) -> str:
+    return codecs.charmap_decode(word, "strict", byte_spellings())[0]

@@ -66,6 +66,8 @@ def _breaks(encoder: Encoder, texts: pa.Array, ids: Ragged) -> np.ndarray:
     words = encoder.encode(strings_at(text.values, edges))
     if np.array_equal(words.values, ids.values):
         return words.offsets
+    if not encoder.knows_offsets:
+        return np.zeros(1, np.int64)
     # This tokenizer encodes a word differently on its own, so ask it where each token came from.
     breaks = [0]
     for row, line in enumerate(texts.to_pylist()):

@@ -11,8 +11,14 @@ import pyarrow as pa
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from hf_textcorpora.tokenization.counting import count_byte_level_words, count_characters, count_words
+from hf_textcorpora.tokenization.merges import fast_bpe
+from hf_textcorpora.tokenization.splits import O200K
 
 SUBWORD_VOCAB_SIZE = 16_000
+# WordPiece takes cubic time in the length of a word, so longer runs, as Thai has, are cut.
+LONGEST_WORD = 256
+# From this size on, a unigram vocabulary has room for a token for each byte, and so covers any text.
+ROOM_FOR_BYTES = 1024
 # Named as the unknown token where there is none, which makes `tokenizers` raise instead of dropping a character.
 NO_UNKNOWN = "<no unknown token>"
 
@@ -27,6 +33,7 @@ class Settings:
     split_punctuation: bool
     alphabet: Sequence[str] | None
     drop: str | None
+    split: str
 
     @property
     def specials(self) -> list[str]:
@@ -104,13 +111,25 @@ def _trained_on(words: Counter[str], model: models.Model, trainer: trainers.Trai
 
 
 def _byte_level_bpe(settings: Settings) -> Tokenizer:
-    every_byte = pre_tokenizers.ByteLevel.alphabet()
-    arguments = _trainer_arguments(settings)
+    by_byte = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=settings.split == "gpt2")
+    stages = (
+        by_byte
+        if settings.split == "gpt2"
+        else pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(O200K), "isolated"), by_byte])
+    )
+    arguments, every_byte = _trainer_arguments(settings), pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(**arguments, min_frequency=settings.min_frequency, initial_alphabet=every_byte)
-    backend = _trained_on(count_byte_level_words(settings.batches()), models.BPE(), trainer)
-    backend.normalizer = normalizers.NFC()
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
+    if settings.split == "gpt2":
+        # The shipped tokenizers rest on the order in which this trainer breaks ties.
+        backend = _trained_on(count_byte_level_words(settings.batches()), models.BPE(), trainer)
+    elif settings.min_frequency == 1:
+        backend = Tokenizer(fast_bpe(settings.batches(), arguments["vocab_size"], settings.specials))
+    else:
+        # Only this trainer tells how often a pair was seen.
+        backend = Tokenizer(models.BPE())
+        backend.normalizer, backend.pre_tokenizer = normalizers.NFC(), stages
+        backend.train_from_iterator((texts.to_pylist() for texts in settings.batches()), trainer)
+    backend.normalizer, backend.pre_tokenizer, backend.decoder = normalizers.NFC(), stages, decoders.ByteLevel()
     return backend
 
 
@@ -127,7 +146,9 @@ def _wordpiece(settings: Settings) -> Tokenizer:
     arguments["special_tokens"] += [f"##{inner}" for inner in sorted(set("".join(word[1:] for word in words)))]
     trainer = trainers.WordPieceTrainer(**arguments, min_frequency=settings.min_frequency)
     vocabulary = _trained_on(words, models.WordPiece(), trainer).get_vocab(with_added_tokens=False)
-    backend.model = models.WordPiece(vocabulary, unk_token=settings.unknown)
+    backend.model = models.WordPiece(vocabulary, unk_token=settings.unknown, max_input_chars_per_word=LONGEST_WORD)
+    runs = pre_tokenizers.Split(Regex(f".{{1,{LONGEST_WORD}}}"), "isolated")
+    backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.BertPreTokenizer(), runs])
     return backend
 
 
@@ -136,16 +157,23 @@ def _unigram(settings: Settings) -> Tokenizer:
         raise ValueError('A unigram tokenizer needs an "unk" special token, and takes no min_frequency.')
     backend = Tokenizer(models.Unigram())
     backend.normalizer = normalizers.NFC()
-    backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
-    backend.decoder = decoders.Metaspace()
-    trainer = trainers.UnigramTrainer(**_trainer_arguments(settings), unk_token=settings.unknown)
+    # All white space is kept, and an indent can be one token.
+    spaces = pre_tokenizers.Metaspace(prepend_scheme="never", split=False)
+    backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(" +"), "merged_with_next"), spaces])
+    backend.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    arguments = _trainer_arguments(settings)
+    every_byte = [f"<0x{byte:02X}>" for byte in range(256)] * (arguments["vocab_size"] >= ROOM_FOR_BYTES)
+    arguments["vocab_size"] -= len(every_byte)
+    specials = settings.specials + every_byte
+    # With their characters in the alphabet, text that spells a special token can be encoded as text.
+    alphabet = sorted({"▁", *"".join(specials)})
+    trainer = trainers.UnigramTrainer(**arguments, unk_token=settings.unknown, initial_alphabet=alphabet)
     try:
         backend.train_from_iterator((texts.to_pylist() for texts in settings.batches()), trainer)
     except Exception as error:  # `tokenizers` raises no narrower class.
         if "vocabulary is not large enough" in str(error):
             raise ValueError(f"vocab_size={settings.vocab_size} is too small for the alphabet.") from error
         raise
-    specials = settings.specials
     scores = {piece: score for piece, score in json.loads(backend.to_str())["model"]["vocab"] if piece not in specials}
     # The trainer gives the characters that it had pruned scores just above the lowest, in hash order, and its sums
     # differ in their last digits from run to run.
@@ -155,7 +183,7 @@ def _unigram(settings: Settings) -> Tokenizer:
     pieces = sorted(((piece, round(score, 4)) for piece, score in scores.items()), key=lambda pair: (-pair[1], pair[0]))
     # Unigram matches special tokens in text like any piece. With this score, spelling them out always wins.
     controls = [(token, round(lowest, 4) * (len(token) + 1)) for token in specials]
-    backend.model = models.Unigram(controls + pieces, specials.index(settings.unknown))
+    backend.model = models.Unigram(controls + pieces, specials.index(settings.unknown), bool(every_byte))
     return backend
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Encoding, Tokenizer, models
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -24,6 +24,19 @@ def backend_of(tokenizer: Any) -> Tokenizer:
     return backend
 
 
+def is_python_only(tokenizer: Any) -> bool:
+    return hasattr(tokenizer, "added_tokens_decoder") and not hasattr(tokenizer, "backend_tokenizer")
+
+
+def vocabulary_of(tokenizer: Any) -> Tokenizer:
+    """For looking up tokens and ids, and not for encoding: the backend, or a table where there is none."""
+    if not is_python_only(tokenizer):
+        return backend_of(tokenizer)
+    table = Tokenizer(models.WordLevel(tokenizer.get_vocab(), tokenizer.unk_token))
+    table.add_special_tokens(tokenizer.all_special_tokens)
+    return table
+
+
 @dataclass(frozen=True)
 class Specials:
     prefix: tuple[int, ...] = ()
@@ -39,11 +52,13 @@ class Specials:
     @classmethod
     def of(cls, tokenizer: Any, *, target: bool = False) -> "Specials":
         """With `target`, the template for labels, which multilingual models mark with another language."""
-        backend = backend_of(tokenizer)
+        backend = vocabulary_of(tokenizer)
         named = {role: getattr(tokenizer, f"{role}_token_id") for role in ("bos", "eos", "sep", "pad", "mask")}
         # Penn Treebank's `<unk>` is known to the model alone.
         unknown = getattr(backend.model, "unk_token", None) or tokenizer.unk_token
-        if target and getattr(tokenizer, "tgt_lang", None):
+        if is_python_only(tokenizer) and not target:
+            ids = tokenizer.build_inputs_with_special_tokens([PLACEHOLDER])
+        elif target and (getattr(tokenizer, "tgt_lang", None) or is_python_only(tokenizer)):
             probe = tokenizer(text_target="a", return_special_tokens_mask=True)
             marks = zip(probe["input_ids"], probe["special_tokens_mask"], strict=True)
             ids = [token if special else PLACEHOLDER for token, special in marks]

@@ -32,6 +32,7 @@ def train_tokenizer(
     split_punctuation: bool = False,
     alphabet: Sequence[str] | None = None,
     drop: str | None = None,
+    split: Literal["o200k", "gpt2"] = "o200k",
 ) -> "PreTrainedTokenizerFast":
     """Train a tokenizer on one split of a dataset or a stream. The same text and settings give the same file.
 
@@ -47,6 +48,7 @@ def train_tokenizer(
         split_punctuation: Whether "word" also splits at punctuation.
         alphabet: For "char", the tokens in the order of their ids, in place of counting.
         drop: For "char", a regular expression for what to delete after NFKC.
+        split: For "bpe", how text is split into words. GPT-2's way cuts words at their vowel marks.
 
     Example:
         >>> train_tokenizer(Dataset.from_dict({"text": ["a cab"]}), "char")("cab")["input_ids"]
@@ -54,6 +56,7 @@ def train_tokenizer(
     """
     check_choice("kind", kind, KINDS)
     check_choice("order", order, (None, "appearance", "frequency", "code_point"))
+    check_choice("split", split, ("o200k", "gpt2"))
     check_count("vocab_size", vocab_size, most=LARGEST_VOCABULARY, optional=True)
     check_count("min_frequency", min_frequency)
     if not isinstance(dataset, Dataset | IterableDataset):
@@ -71,7 +74,9 @@ def train_tokenizer(
         if table is None:
             raise ValueError("The dataset has no rows to train a tokenizer on.")
 
-    backend = train(Settings(batches, vocab_size, min_frequency, roles, order, split_punctuation, alphabet, drop))
+    backend = train(
+        Settings(batches, vocab_size, min_frequency, roles, order, split_punctuation, alphabet, drop, split)
+    )
     if vocab_size is not None and backend.get_vocab_size() > vocab_size:
         raise ValueError(
             f"vocab_size={vocab_size} is too small: the alphabet and special tokens need {backend.get_vocab_size()}."

@@ -27,7 +27,8 @@ from chat_oracle import (
 from datasets import Dataset
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from support import BERT, SMOL, T5, tokenizer
+from support import BERT, SMOL, T5, load, tokenizer
+from tokenizer_forms import trained_form
 
 import hf_textcorpora as htc
 
@@ -148,6 +149,23 @@ def test_tokenizers_of_every_kind(kind):
     template.eos_token = "<|im_end|>"
     chats = [PLAIN, alternating("né e\u0301 \x04", "the 😀 aer", "a", " b ")] * 2
     assert all(check(template, chats))
+
+
+@pytest.mark.parametrize("form", ["Llama 2", "Mistral", "Gemma", "o200k", "prefix space"])
+@pytest.mark.parametrize("name", ["smollm2", "mistral_7b_v0_3"])
+def test_the_tokenizers_of_current_models(form, name, engines_at_once):
+    template = trained_form(form, load("novels", sample=True, split="train")["text"], 1500)
+    template.chat_template, template.eos_token, template.bos_token = source(name), "</s>", "<s>"
+    template.add_tokens(sorted(set(MARKUP.findall(source(name)))), special_tokens=True)
+    odd = alternating("a▁b▁c  d", "紅 😀\n\n    the", " x", "▁")
+    assert all(check(template, [PLAIN, PLAIN[1:], odd]))
+
+    @settings(max_examples=5)
+    @given(st.lists(chats_for(name), min_size=3, max_size=5))
+    def odd_chats(chats):
+        check(template, chats)
+
+    odd_chats()
 
 
 def test_a_character_with_no_id_is_named():

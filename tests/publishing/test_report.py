@@ -25,6 +25,8 @@ def test_literal_figures():
         "rows": 3,
         "characters": 29,
         "tokens": 10,
+        "tokens_per_word": 1.0,
+        "bytes_per_token": 29 / 7,
         "length_unit": "tokens",
         "lengths": {"min": 3, "p50": 3, "p90": 4, "p99": 4, "max": 4},
         "histogram": [{"from": 2, "to": 3, "rows": 2}, {"from": 4, "to": 7, "rows": 1}],

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import pickle
 import sys
 import unicodedata
@@ -13,25 +14,47 @@ from datasets import Dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import BERT, GPT2, NAMES, ROBERTA, T5, load, python, tokenizer
+from tokenizer_forms import BYTE_FALLBACK, BYTE_LEVEL, REAL, real_form, split_at, trained_form
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 from transformers import LlamaTokenizer, PreTrainedTokenizerFast
 
 import hf_textcorpora as htc
 from hf_textcorpora.tokenization.encoder import ENGINES
-from hf_textcorpora.tokenization.engines.byte_level import KNOWN_SPLITS
+from hf_textcorpora.tokenization.splits import O200K
 
 ENGINE = {
     **dict.fromkeys(["novels", "ptb_char", "arabic"], "character table"),
     **dict.fromkeys(["ptb", "en_word", "fr_word"], "word lookup"),
     **dict.fromkeys(["en_fr", "dialogs", GPT2, ROBERTA, "HuggingFaceTB/SmolLM2-135M-Instruct"], "gigatoken"),
     **dict.fromkeys([BERT, "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"], "piece cache"),
-    **dict.fromkeys([T5, "FacebookAI/xlm-roberta-base", "wordpiece", "unigram", "llama"], "piece cache"),
+    **dict.fromkeys([T5, "FacebookAI/xlm-roberta-base", "wordpiece", "unigram"], "piece cache"),
+    **dict.fromkeys(["bpe", *BYTE_LEVEL, *BYTE_FALLBACK, *REAL[: None if os.environ.get("SWEEP") else 1]], "gigatoken"),
 }
 FRAGMENTS = [
     *" \t\n\r\x0b\x1c\x85\xa0\u2009\u2028\u202f\u3000\u200b\u200d\ufeff\0\x01\x04\ufffd▁",
     *"\u0301\u0338\u064e\u0651\u0654\u0640\u0600\u08d3\u1161\u1100\u212a\ufefb\ufb01İΣ",
     *"😀𝔘\U00020000\U000323b0紅樓䷀。اأبé_-.,'<[1",
-    *["  ", "\r\n", "the", "The", " the", "e", "'s", "don't", "2024", "international", "a" * 120, "ab" * 400],
+    *[
+        "  ",
+        "\r\n",
+        "the",
+        "The",
+        " the",
+        "e",
+        "'s",
+        "don't",
+        "2024",
+        "camelCase",
+        "HTTPs",
+        "I'LL",
+        "/",
+        "ẞ",
+        "ア",
+        "कि",
+        "international",
+        "a" * 120,
+        "ab" * 400,
+    ],
     *["<eos>", "<unk>", "<mask>", " <mask> ", "[MASK]", "[UNK]", "<MASK>", "</s>", "<|endoftext|>", "<extra_id_0>"],
     *[
         "<|im_start|>",
@@ -50,6 +73,12 @@ FRAGMENTS = [
 TEXTS = st.lists(
     st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=12).map("".join), min_size=1, max_size=30
 )
+INVERTED = pre_tokenizers.Sequence(
+    [
+        pre_tokenizers.Split(Regex(O200K), "removed", invert=True),
+        pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+    ]
+)
 ADDED = {
     "plain": ["foo", "<|im_start|>"],
     "spaced": ["new york", "é", "Kelvin", "紅樓"],
@@ -61,8 +90,15 @@ ADDED = {
 
 @cache
 def named(name):
-    if name in ("wordpiece", "unigram"):
-        return htc.train_tokenizer(load("novels", sample=True, split="train"), name, vocab_size=900)
+    rows = load("novels", sample=True, split="train")
+    if name in ("bpe", "wordpiece", "unigram"):
+        return htc.train_tokenizer(rows, name, vocab_size=1200)
+    if name in (*BYTE_LEVEL, *BYTE_FALLBACK):
+        return trained_form(
+            name, [*rows["text"], *(one + other for one in FRAGMENTS[:70] for other in FRAGMENTS[:70])], 3000
+        )
+    if name in REAL:
+        return real_form(name)
     return like_llama_2() if name == "llama" else tokenizer(name)
 
 
@@ -76,11 +112,6 @@ def like_llama_2(*extra_merges, byte_tokens=256):
     merges = [*extra_merges, ("▁", "▁"), ("▁▁", "▁▁"), *map(tuple, model["merges"])]
     tokens = dict.fromkeys([*model["vocab"], *map("".join, merges)])
     return LlamaTokenizer({token: number for number, token in enumerate(tokens)}, merges)
-
-
-def split_at(pattern):
-    by_byte = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), by_byte])
 
 
 # Each fast engine adds this to its ids here, which shows whose work a row is.
@@ -130,7 +161,7 @@ def test_odd_text(name, engines_at_once):
     check_on_odd_text(named(name), step, 40)
 
 
-@pytest.mark.parametrize("name", ENGINE)
+@pytest.mark.parametrize("name", [name for name in ENGINE if name not in [*BYTE_LEVEL[:-1], *REAL]])
 def test_odd_text_after_add_tokens(name, engines_at_once):
     changed = copy.deepcopy(named(name))
     step = htc.Tokenize(changed)
@@ -158,7 +189,9 @@ def test_real_text(name, engines_at_once):
     assert compare(data["input_ids"][:], named(name)(texts, verbose=False)["input_ids"]) > 0.95
 
 
-@pytest.mark.parametrize("name", ["arabic", "word", "dialogs"])
+@pytest.mark.parametrize(
+    "name", ["arabic", "word", "dialogs", *["o200k", "DeepSeek V3", "Gemma"] * bool(os.environ.get("SWEEP"))]
+)
 def test_every_character_up_to_the_emoji(name, engines_at_once):
     characters = [chr(code) for code in range(0x1FB00) if not (0x3400 <= code < 0xA000 or 0xAC80 <= code < 0xF900)]
     texts = [f"a{each}1{each} ا{each}\u064e {unicodedata.normalize('NFD', each)}" for each in characters]
@@ -173,8 +206,8 @@ def test_every_character_up_to_the_emoji(name, engines_at_once):
     [
         ("ptb", "normalizer", normalizers.Lowercase(), "piece cache"),
         ("ptb", "pre_tokenizer", pre_tokenizers.BertPreTokenizer(), "word lookup"),
-        ("llama", "pre_tokenizer", pre_tokenizers.Metaspace(split=False), "piece cache"),
-        ("llama", "pre_tokenizer", pre_tokenizers.Metaspace(prepend_scheme="never", split=False), "piece cache"),
+        ("llama", "pre_tokenizer", pre_tokenizers.Metaspace(split=False), "gigatoken"),
+        ("llama", "pre_tokenizer", pre_tokenizers.Metaspace(prepend_scheme="never", split=False), "gigatoken"),
         ("ptb", "normalizer", normalizers.Replace("e t", "_"), "tokenizers"),
         (
             "novels",
@@ -183,9 +216,11 @@ def test_every_character_up_to_the_emoji(name, engines_at_once):
             "character table",
         ),
         ("novels", "normalizer", normalizers.Strip(), "tokenizers"),
-        ("dialogs", "pre_tokenizer", pre_tokenizers.ByteLevel(add_prefix_space=True), "tokenizers"),
+        ("dialogs", "pre_tokenizer", pre_tokenizers.ByteLevel(add_prefix_space=True), "gigatoken"),
         ("unigram", "pre_tokenizer", pre_tokenizers.Metaspace(prepend_scheme="first"), "piece cache"),
-        *(("dialogs", "pre_tokenizer", split_at(split["pattern"]["Regex"]), "gigatoken") for split in KNOWN_SPLITS),
+        ("llama", "pre_tokenizer", pre_tokenizers.Metaspace(), "gigatoken"),
+        ("o200k", "pre_tokenizer", INVERTED, "gigatoken"),
+        ("o200k", "normalizer", normalizers.NFC(), "gigatoken"),
         ("dialogs", "pre_tokenizer", split_at(r"\w+"), "tokenizers"),
         ("unigram", "pre_tokenizer", pre_tokenizers.Metaspace(), "piece cache"),
         ("unigram", "pre_tokenizer", pre_tokenizers.Metaspace(split=False), "tokenizers"),
@@ -199,11 +234,38 @@ def test_the_engine_follows_the_parts(name, part, value, engine, engines_at_once
     check_on_odd_text(changed, step, 20)
 
 
-def test_tokens_that_reach_across_a_space_rule_the_piece_cache_out():
-    for oracle in (like_llama_2(("e", "▁")), like_llama_2(byte_tokens=128)):
-        step = htc.Tokenize(oracle)
-        assert "engine='tokenizers'" in repr(step)
-        check(step, oracle, ["the cat", "a 紅 b"])
+def test_a_vocabulary_that_lacks_a_byte_goes_through_tokenizers():
+    step = htc.Tokenize(oracle := like_llama_2(byte_tokens=128))
+    assert "engine='tokenizers'" in repr(step)
+    check(step, oracle, ["the cat", "a 紅 b"])
+
+
+@pytest.mark.parametrize("name", ["o200k", "DeepSeek V3", "Llama 2", "Mistral", "Gemma", "prefix space"])
+def test_rows_full_of_special_tokens_stay_on_the_fast_path(name, engines_at_once):
+    texts = [f"<s><|im_start|>user\n{text}</s> <|im_start|>{text}<|endoftext|>" for text in ("hi", " a  b ", "\n", "")]
+    assert check(htc.Tokenize(named(name)), named(name), texts) == 1
+
+
+@pytest.mark.parametrize(
+    "name", [GPT2, ROBERTA, "o200k", "DeepSeek V3", "Llama 3", "prefix space", "bpe", "FacebookAI/xlm-roberta-base"]
+)
+def test_t5_an_unsure_spot_sends_only_its_part_of_a_long_row_away(name, engines_at_once, monkeypatch):
+    oracle, spot = named(name), " <mask> " if "xlm" in name else "ẞ"
+    step = htc.Tokenize(oracle)
+    for line in ["the tide rose ", *["紅樓。\n"] * ("prefix" not in name and "xlm" not in name)]:
+        text = line * 3000 + spot + line * 3000
+        [found] = step(pa.table({"text": [text]}))["input_ids"].to_pylist()
+        assert (
+            compare([found], oracle([text], verbose=False)["input_ids"])
+            and 0.95 < sum(it >= MARK for it in found) / len(found) < 1
+        )
+    monkeypatch.setattr("hf_textcorpora.tokenization.encoder.PART_BYTES", 2)
+
+    @given(TEXTS)
+    def run(texts):
+        check(step, oracle, [f"{text}{spot}{' '.join(texts)}" for text in texts[:3]])
+
+    run()
 
 
 def test_added_tokens_after_nfc(engines_at_once):
@@ -258,8 +320,8 @@ def test_a_full_piece_cache_starts_again(monkeypatch):
 def test_text_that_never_repeats_does_not_fill_the_memory():
     code = """
 import numpy as np, pyarrow as pa, hf_textcorpora as htc
-from hf_textcorpora.tokenization.engines import byte_level
-byte_level.NEW_BYTES = 4 << 20
+from hf_textcorpora.tokenization.engines import giga
+giga.NEW_BYTES = 4 << 20
 tokenizer, random = htc.load_tokenizer("dialogs"), np.random.default_rng(0)
 step = htc.Tokenize(tokenizer)
 for megabytes in (20, 60):

@@ -151,7 +151,7 @@ def test_t2_holds_on_real_text(kind):
 @pytest.mark.parametrize("kind", ["word", "bpe", "wordpiece"])
 @given(lines=st.lists(st.text("ab1 \t\n\0\xa0'.é\u0301\u0651\u064eا紅。\U00011f41😀", min_size=1), min_size=1))
 def test_training_counts_the_words_that_tokenizers_counts(kind, lines):
-    ours = trained(lines, kind).backend_tokenizer
+    ours = trained(lines, kind, split="gpt2").backend_tokenizer
     words = [
         word for line in lines for word, _ in ours.pre_tokenizer.pre_tokenize_str(ours.normalizer.normalize_str(line))
     ]

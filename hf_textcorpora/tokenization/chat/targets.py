@@ -12,7 +12,9 @@ from hf_textcorpora.core.ragged import Ragged, offsets_of
 from hf_textcorpora.core.sequences import IGNORED
 from hf_textcorpora.core.strings import strings_at, utf8_bytes
 from hf_textcorpora.tokenization.encoder import Encoder
+from hf_textcorpora.tokenization.engines.byte_fallback import ByteFallbackEngine
 from hf_textcorpora.tokenization.engines.characters import CharacterEngine
+from hf_textcorpora.tokenization.engines.engine import TokenizerParts
 
 
 def joined(parts: pa.Array, rows: Ragged) -> pa.Array:
@@ -23,10 +25,9 @@ def joined(parts: pa.Array, rows: Ragged) -> pa.Array:
 
 def ids_and_labels(encoder: Encoder, parts: pa.Array, is_target: Ragged) -> tuple[Ragged, Ragged]:
     """`is_target` has a flag for each part, in rows."""
-    sizes = _token_sizes(encoder.backend) if "ByteLevel" in encoder.parts.pre_tokenizer_types else None
-    if sizes is None or encoder.parts.normalizer_types not in ([], ["NFC"]):
+    if (sizes := _token_sizes(encoder.backend)) is None:
         return _by_offsets(encoder, parts, is_target)
-    # The tokens of a byte-level tokenizer spell the text, so their sizes tell where each lies.
+    # The tokens spell the text, so their sizes tell where each lies.
     ids, edges = encoder.encode(joined(parts, is_target)), utf8_bytes(parts).offsets
     places = offsets_of(sizes.take(ids.values))
     shifts = places[ids.offsets] - edges[is_target.offsets]
@@ -43,12 +44,24 @@ def ids_and_labels(encoder: Encoder, parts: pa.Array, is_target: Ragged) -> tupl
 
 
 @lru_cache(8)
-def _token_sizes(backend: Tokenizer) -> np.ndarray:
-    """In bytes, by id."""
+def _token_sizes(backend: Tokenizer) -> np.ndarray | None:
+    """In bytes, by id. None unless a row's tokens have as many bytes as its text only where they spell it."""
+    parts = TokenizerParts.of(backend)
+    by_byte = "ByteLevel" in parts.pre_tokenizer_types and parts.normalizer_types in ([], ["NFC"])
+    adds_spaces = "Prepend" in parts.normalizer_types or any(
+        it.get("prepend_scheme") == "always" for it in parts.pre_tokenizers
+    )
+    if not by_byte and (adds_spaces or not ByteFallbackEngine.fits(parts)):
+        return None
     vocabulary, added = backend.get_vocab(with_added_tokens=False), backend.get_added_tokens_decoder()
     sizes = np.zeros(max([*vocabulary.values(), *added]) + 1, np.int32)
-    sizes[list(vocabulary.values())] = list(map(len, vocabulary))
-    sizes[list(added)] = [len(token.content.encode()) for token in added.values()]
+    # A "▁" counts as the space that it stands for. One that the text itself has makes the row's total too small.
+    space = "▁" if by_byte else " "
+    spelled = vocabulary if by_byte else (token.replace("▁", space).encode() for token in vocabulary)
+    sizes[list(vocabulary.values())] = list(map(len, spelled))
+    if not by_byte:
+        sizes[[vocabulary[token] for byte in range(256) if (token := f"<0x{byte:02X}>") in vocabulary]] = 1
+    sizes[list(added)] = [len(token.content.replace("▁", space).encode()) for token in added.values()]
     return sizes
 
 

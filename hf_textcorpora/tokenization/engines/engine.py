@@ -15,6 +15,8 @@ from hf_textcorpora.core.ragged import Ragged
 
 UNICODE_FORMS = {"NFC", "NFD", "NFKC", "NFKD"}
 NO_ROWS = np.empty(0, np.int64)
+# The last bytes of all white space, and of "▁".
+MAY_END_SPACE = np.isin(np.arange(256), [*range(33), *range(0x80, 0x8B), 0x9F, 0xA0, 0xA8, 0xA9, 0xAF])
 
 
 class UnknownCharacter(ValueError):
@@ -77,6 +79,10 @@ class TokenizerParts:
         """Whether a row in which this token matches must hold its very characters."""
         if not (token.normalized and self.normalizers):
             return True
+        if {*self.normalizer_types} <= {"Prepend", "Replace"} and all(
+            it.get("content", it.get("prepend")) == "▁" for it in self.normalizers
+        ):
+            return not {" ", "▁"} & {*token.content}
         # NFC makes only these three ASCII characters out of others.
         return self.normalizer_types == ["NFC"] and token.content.isascii() and not set(token.content) & set("K;`")
 
@@ -124,9 +130,31 @@ class Engine:
         """Rows that hold one of these are never sent to this engine."""
         return parts.added
 
+    @classmethod
+    def cuts_in(cls, parts: TokenizerParts, data: np.ndarray) -> np.ndarray:
+        """The bytes of a text before which it can be cut without changing its ids."""
+        return np.zeros(len(data), bool)
+
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
         """int32 ids without the template, and the rows whose ids are not to be trusted."""
         raise NotImplementedError
+
+
+def surely_ends_no_space(data: np.ndarray) -> np.ndarray:
+    """For each byte: a character that ends here is not white space."""
+    sure, first, last = ~MAY_END_SPACE.take(data), data[:-2], data[2:]
+    # Beyond ASCII, white space starts with C2, E1 or E2, or is U+3000.
+    other = (data[1:-1] != 0xC2) & (first != 0xE1) & (first != 0xE2) & ((first != 0xE3) | (last != 0x80))
+    sure[2:] |= (last >= 0x80) & other
+    return sure
+
+
+def before_spaces(parts: TokenizerParts, data: np.ndarray) -> np.ndarray:
+    """Each space that follows something else, unless an added token could reach across one."""
+    cuts = np.zeros(len(data), bool)
+    if not any(token.rstrip or re.search(r"\S ", token.content) for token in parts.added):
+        cuts[1:] = (data[1:] == 32) & surely_ends_no_space(data)[:-1]
+    return cuts
 
 
 class GeneralEngine(Engine):

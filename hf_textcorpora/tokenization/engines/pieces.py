@@ -17,6 +17,7 @@ from hf_textcorpora.tokenization.engines.engine import (
     UNICODE_FORMS,
     Engine,
     TokenizerParts,
+    before_spaces,
     encode_rows,
     own_backend,
 )
@@ -24,6 +25,7 @@ from hf_textcorpora.tokenization.engines.engine import (
 # Normalizers that leave a space in place and carry nothing across it.
 LOCAL_NORMALIZERS = {*UNICODE_FORMS, "BertNormalizer", "Lowercase", "StripAccents", "Precompiled"}
 DROPS_WHITE_SPACE = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
+RUNS_OF_SPACES = {"type": "Split", "pattern": {"Regex": " +"}, "behavior": "MergedWithNext", "invert": False}
 INNER_SPACE = re.compile("[^▁]▁")
 CACHED_PIECES = 1 << 19
 # A longer piece is a sentence without spaces, and will not come again.
@@ -42,7 +44,7 @@ class PieceEngine(Engine):
         first = parts.pre_tokenizers[0]
         # In a joined text only the first piece would get such a prefix.
         self._joined = None if first.get("prepend_scheme") == "first" else _with_piece_end(parts.backend)
-        self._keeps_runs_of_spaces = not first.get("split", True)
+        self._keeps_runs_of_spaces = first == RUNS_OF_SPACES or not first.get("split", True)
         self._cuts_at_newlines = first["type"] in DROPS_WHITE_SPACE
         self._cuts_at_hanzi = (
             self._cuts_at_newlines
@@ -55,8 +57,10 @@ class PieceEngine(Engine):
         if not parts.pre_tokenizers or not set(parts.normalizer_types) <= LOCAL_NORMALIZERS:
             return False
         first, *later = parts.pre_tokenizers
-        splits = first["type"] in DROPS_WHITE_SPACE or (
-            first["type"] == "Metaspace" and (first["split"] or _merges_stop_at_words(parts))
+        splits = (
+            first == RUNS_OF_SPACES
+            or first["type"] in DROPS_WHITE_SPACE
+            or (first["type"] == "Metaspace" and (first["split"] or _merges_stop_at_words(parts)))
         )
         # "first" would mark the start of every piece, and not just of the text.
         by_place = any(stage.get("prepend_scheme") == "first" for stage in later)
@@ -70,6 +74,10 @@ class PieceEngine(Engine):
             for token in parts.added
             if token.lstrip or token.rstrip or not all("!" <= character <= "~" for character in token.content)
         ]
+
+    @classmethod
+    def cuts_in(cls, parts: TokenizerParts, data: np.ndarray) -> np.ndarray:
+        return before_spaces(parts, data)
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, np.ndarray]:
         text = utf8_bytes(texts)
