@@ -39,7 +39,9 @@ def apply(dataframe: "DataFrame", *steps: Step, keep: Sequence[str] = ()) -> "Da
     if any(isinstance(step, MapFunction) for step in pipeline.steps):
         raise TypeError("Spark must know a step's columns in advance. Run your own function with mapInArrow.")
     if any(step.writes_files for step in pipeline.steps):
-        raise ValueError("On Spark, no process sees a whole split, so dropped= cannot be written. Try it on a sample.")
+        raise ValueError(
+            "On Spark, no process sees a whole split, so dropped= cannot be written. Use it on a sample without Spark."
+        )
     for is_global, run in groupby(pipeline.steps, lambda step: isinstance(step, Deduplicate)):
         if is_global:
             dataframe = reduce(_deduplicated, run, dataframe)

@@ -56,11 +56,11 @@ def test_mypy_rejects_wrong_calls_and_no_others(write):
     assert rejected == {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
 
 
-@pytest.mark.parametrize("name", sorted(set(htc.__all__) - {"CorpusError"}))
+@pytest.mark.parametrize("name", htc.__all__)
 def test_a_docstring_names_the_arguments_and_its_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     public = getattr(htc, name)
-    arguments = [] if name == "Job" else inspect.signature(public).parameters
+    arguments = [] if name in ("Job", "CorpusError") else inspect.signature(public).parameters
     assert [argument for argument in arguments if f"{argument}: " not in public.__doc__] == []
     names = {"Dataset": Dataset} | {other: getattr(htc, other) for other in htc.__all__}
     result = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(public.__doc__, names, name, None, 0))

@@ -14,14 +14,17 @@ from hf_textcorpora.core.ragged import offsets_of
 
 
 class BPTTBatches:
-    """All rows end to end in parallel columns. Iterating yields time-major `(x, y)`, read from the memory map.
+    """Batches for truncated backpropagation through time, as used to train recurrent language models.
+
+    All rows are joined into one token sequence, which is divided into `batch_size` parallel columns. Iterating yields
+    `(x, y)` pairs of shape `[steps, batch_size]`, where `y` is `x` shifted by one token.
 
     Args:
-        dataset: Tokenized rows.
-        batch_size: The number of columns.
-        steps: The time steps of a batch.
-        repeat: Whether every column is the whole stream.
-        column: The column of ids.
+        dataset: One tokenized split.
+        batch_size: The number of parallel columns.
+        steps: The number of time steps per batch.
+        repeat: If True, every column holds the whole sequence.
+        column: The dataset column that holds the token ids.
         return_tensors: "pt", "np" or "jax".
 
     Example:

@@ -11,15 +11,17 @@ from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class CausalLMCollator(Collator):
-    """Batches for a model that predicts the next token. The model shifts the labels.
+    """Pads rows into batches for a model that predicts the next token. The model shifts the labels itself.
 
-    The labels are the ids, or the rows' own `labels`, less any token whose `completion_mask` or `assistant_masks` is 0.
-    Rows from `Pack(..., "best_fit")` get no attention mask. Eager, sdpa and flex attention keep them apart by their
-    `position_ids` and `use_cache=False`, and flash attention by `cu_seq_lens_q` and the keys that go with it.
+    The labels are the row's own `labels`, or else its ids. A token whose `completion_mask` or `assistant_masks` is 0
+    gets the label -100. Rows from `Pack(..., "best_fit")` get no attention mask. Eager, sdpa and flex attention keep
+    their examples apart by `position_ids` and `use_cache=False`, and flash attention does so by `cu_seq_lens_q` and
+    related keys.
 
     Args:
-        tokenizer: The tokenizer that made the rows.
-        **shaping: `length`, `padding_side` and the other settings of every collator.
+        tokenizer: The tokenizer that produced the rows.
+        **shaping: The settings that every collator takes: `length`, `pad_to_multiple_of`, `padding_side`,
+            `position_offset`, `return_tensors`, `token_columns` and `row_columns`.
 
     Example:
         >>> collator = CausalLMCollator(load_tokenizer("ptb"))
@@ -29,12 +31,20 @@ class CausalLMCollator(Collator):
 
     def __init__(self, tokenizer: FastTokenizer, **shaping: Unpack[Shaping]) -> None:
         super().__init__(tokenizer, **shaping)
+        # Set by a job that packs, since `Trainer` may remove the columns that would show it.
+        self.expects_packed = False
 
     def collate(self, columns: BatchColumns) -> Batch:
         # A row that is cut must not seem to have ended.
         [sequence] = self.cut(self.inputs_of(columns, "labels", *TARGET_MASKS), keep_closing=False)
         members, layout = sequence.columns, self.layout(sequence)
         packed = "position_ids" in members and ("attention_mask" not in columns or sequence.is_packed)
+        if not packed and self.expects_packed:
+            raise ValueError(
+                "This job's rows are packed, but this batch has no position_ids or seq_lengths, so its examples would "
+                "see each other. Trainer removes both if the model cannot keep packed examples apart. For such a "
+                "model, use pack=False. For rows that are not packed, use CausalLMCollator(tokenizer)."
+            )
         if not packed:
             members.pop("position_ids", None)
             self.position_left_padded(sequence, layout)

@@ -31,13 +31,13 @@ class Shaping(TypedDict, total=False):
     """The settings of every collator.
 
     Args:
-        length: A fixed width. Longer rows are cut, and counted in `rows_cut`.
-        pad_to_multiple_of: Rounds the width up.
-        padding_side: "left" adds `position_ids`, except for encoder-decoders.
-        position_offset: The first position. By default it follows the tokenizer's class, and is 2 for RoBERTa.
+        length: Pad every batch to this length. Longer rows are truncated, and counted in the collator's `rows_cut`.
+        pad_to_multiple_of: Round the padded length up to a multiple of this number.
+        padding_side: "right" or "left". Left padding adds `position_ids`, except for encoder-decoder models.
+        position_offset: The position id of the first token. By default it is 0, or 2 for a RoBERTa tokenizer.
         return_tensors: "pt", "np" or "jax".
-        token_columns: Further columns that have a value for each token.
-        row_columns: Further columns that hold one value or vector for each row.
+        token_columns: Extra columns that have one value per token.
+        row_columns: Extra columns that have one value or one vector per row.
     """
 
     length: int | None
@@ -117,7 +117,7 @@ class Collator:
             if not rows.aligned_with(ids) or (name == "labels" and mask and has_targets_in_padding(rows, ids, mask)):
                 raise ValueError(
                     f"{type(self).__name__} needs {name} as long as input_ids, without their padding. "
-                    "Translation pairs take Seq2SeqCollator."
+                    "For translation pairs, use Seq2SeqCollator."
                 )
         sequence = TokenSequence.unpadded("input_ids", found, "attention_mask")
         if EDGES in columns and "position_ids" not in found:
@@ -137,7 +137,12 @@ class Collator:
         cut, over = cut_sequences(list(sequences), self.length, self.frame.closing_counts if keep_closing else None)
         if over and not self.rows_cut:
             name = type(self).__name__
-            logger.warning("%s: %d rows of a batch cut to length=%d. Its rows_cut counts on.", name, over, self.length)
+            logger.warning(
+                "%s cut %d rows of a batch to length=%d. This is logged once; the total is in its rows_cut attribute.",
+                name,
+                over,
+                self.length,
+            )
         self.rows_cut += over
         return cut
 

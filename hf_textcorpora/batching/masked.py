@@ -13,15 +13,18 @@ from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class MaskedLMCollator(Collator, Seeded):
-    """Batches for a masked language model, with fresh masks on every pass. Rows from `Mask` are only padded.
+    """Pads and masks rows for a masked language model. The masks are different in every epoch.
+
+    Rows that already have labels from `Mask` are only padded.
 
     Args:
-        tokenizer: The tokenizer that made the rows. It needs a mask token.
-        probability: The share of a row's ordinary tokens that are targets.
-        whole_word: Whether the tokens of a word are chosen together.
-        seed: With the epoch and the row, it decides the mask.
-        return_original: Whether to add `original_ids`.
-        **shaping: `length`, `padding_side` and the other settings of every collator.
+        tokenizer: The tokenizer that produced the rows. It must have a mask token.
+        probability: The share of each row's tokens to predict. Special tokens are never chosen.
+        whole_word: If True, all tokens of a word are chosen together.
+        seed: The random seed. After `set_epoch`, a mask depends only on the seed, the epoch and the row.
+        return_original: If True, the batch also has the unmasked ids as `original_ids`.
+        **shaping: The settings that every collator takes: `length`, `pad_to_multiple_of`, `padding_side`,
+            `position_offset`, `return_tensors`, `token_columns` and `row_columns`.
 
     Example:
         >>> MaskedLMCollator(load_tokenizer("arabic"))([{"input_ids": [1, 5, 2]}])["labels"].tolist()

@@ -43,5 +43,7 @@ def _widest(name: str, features: list[Any]) -> Any:
     with suppress(pa.ArrowException):
         return Features.from_arrow_schema(pa.unify_schemas(schemas, promote_options="permissive"))[name]
     if any(pa.types.is_nested(schema.types[0]) for schema in schemas):
-        raise ValueError(f"No one type holds the column {name!r} of every source. Remove or rename it in one.")
+        raise ValueError(
+            f"The column {name!r} has incompatible types in different sources. Remove or rename it in one source."
+        )
     return Value("string")

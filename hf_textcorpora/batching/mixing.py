@@ -30,17 +30,18 @@ def mix(
     weights: Mapping[str, float] | None = None,
     by: Literal["rows", "tokens"] = "rows",
 ) -> Dataset | IterableDataset:
-    """Draw one dataset from several. No row of a source repeats before all have come.
+    """Combine several datasets or streams into one, by sampling rows from each.
 
-    The result is as large as the sources together, except that streams with `weights` run until each has been read
-    once. If any source is a stream, so is the result. Each source's share, and how often it repeats, is logged.
+    No row of a source is repeated until all of its rows have been used. The result is as large as all sources together,
+    except that streams with `weights` continue until each has been read once. If any source is a stream, the result is
+    a stream. Each source's share and its number of passes are logged.
 
     Args:
-        sources: One split for each name. A column that only some have is null in the rows of the others.
-        temperature: A source's share is its size to the power `1 / temperature`.
-        seed: Decides the order.
-        weights: The shares by name, in place of a temperature.
-        by: Whether sizes and shares count rows or tokens. Tokens need sources that are tokenized.
+        sources: A dict with one split for each name. A column that some sources lack is null in their rows.
+        temperature: Each source's share is proportional to its size to the power `1 / temperature`.
+        seed: The random seed.
+        weights: The share of each source, by name. Use it instead of `temperature`.
+        by: Whether sizes and shares are measured in "rows" or in "tokens". Tokens need tokenized sources.
 
     Example:
         >>> sources = {"a": Dataset.from_dict({"text": ["a"] * 90}), "b": Dataset.from_dict({"text": ["b"] * 10})}
@@ -49,14 +50,19 @@ def mix(
     """
     members: list[Any] = list(sources.values()) if isinstance(sources, Mapping) else []
     if not members or not all(isinstance(member, Dataset | IterableDataset) for member in members):
-        raise TypeError('mix takes names with one split each, such as {"a": data["train"], "b": other["train"]}.')
+        raise TypeError(
+            'mix takes a dict with one split for each name, such as {"a": data["train"], "b": other["train"]}.'
+        )
     if not temperature > 0:
         raise ValueError(f"temperature must be above 0, not {temperature!r}.")
     given = None
     if weights is not None:
         given = np.array([weights.get(name, np.nan) for name in sources], float)
         if len(weights) != len(sources) or not (given >= 0).all() or not 0 < given.sum() < np.inf or temperature != 1:
-            raise ValueError(f"weights needs a number from 0 up for each of {list(sources)}, and no temperature.")
+            raise ValueError(
+                f"weights needs a non-negative number for each of {list(sources)}, and cannot be combined with "
+                f"temperature."
+            )
     check_choice("by", by, ("rows", "tokens"))
     typed = [member.features or Features.from_arrow_schema(schema_of(member)) for member in members]
     features = features_of_all(dict(zip(sources, typed, strict=True)))

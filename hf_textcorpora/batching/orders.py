@@ -191,7 +191,7 @@ class FirstFormatOrder(StreamOrder):
         if shards.count > 1 and skips_or_takes(shards.stream):
             raise ValueError(
                 "This state is from hf_textcorpora 0.1.0, which applied skip and take to each file and so gave other "
-                "rows than the stream has. A fix has changed the rows, so start the data again."
+                "rows than the stream has. A fix has changed the rows, so start from the beginning of the data."
             )
         shards.columns = identity.get("columns") or self._columns_then(at, identity.get("rows"))
         if identity.get("rows") != self._checksum(at):

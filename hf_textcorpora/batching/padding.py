@@ -12,16 +12,17 @@ from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class PaddingCollator(Collator):
-    """Batches for any model that is not a language model, such as two towers or a classifier.
+    """Pads rows into batches for other models, such as classifiers and two-tower models.
 
-    Each sequence is padded on its own: `input_ids` gets `attention_mask`, and any other `X_ids` gets `X_mask`.
-    Numbers and vectors are stacked, and strings pass through.
+    Each sequence is padded separately: `input_ids` gets `attention_mask`, and any other column `X_ids` gets `X_mask`.
+    Numbers and vectors are stacked into tensors, and strings are passed on as lists.
 
     Args:
-        tokenizer: The tokenizer that made the rows, or None with `pad_id`.
-        pad_id: The id to pad with, in place of the tokenizer's.
-        batch_first: False puts time first.
-        **shaping: `length`, `token_columns` and the other settings of every collator.
+        tokenizer: The tokenizer that produced the rows. It may be None if you pass `pad_id`.
+        pad_id: The id to pad with, instead of the tokenizer's.
+        batch_first: If False, sequences have the shape `[time, batch]`.
+        **shaping: The settings that every collator takes: `length`, `pad_to_multiple_of`, `padding_side`,
+            `position_offset`, `return_tensors`, `token_columns` and `row_columns`.
 
     Example:
         >>> batch = PaddingCollator(None, pad_id=0)([{"post_ids": [5, 6], "label": 1}, {"post_ids": [7], "label": 0}])

@@ -108,7 +108,9 @@ def row_values(columns: BatchColumns, name: str) -> Any:
             return rows.tolist()
         return rows.values.reshape(len(rows), rows.lengths[0]).astype(tensor_type(rows.values))
     if isinstance(column, list) and any(cell is None for cell in column) and any(map(_is_number, column)):
-        raise ValueError(f"Column {name!r} is null in some rows of the batch. Fill it, or filter those rows out.")
+        raise ValueError(
+            f"Column {name!r} is null in some rows of the batch. Give it a value, or filter those rows out."
+        )
     if not _is_number(column[0]):
         return list(column)
     return (stacked := np.asarray(column)).astype(tensor_type(stacked))

@@ -14,15 +14,15 @@ from hf_textcorpora.core.sequences import is_ids, is_labels
 
 
 class TokenBudgetSampler:
-    """A `batch_sampler` whose batches have rows of about one length, and stay within a number of tokens.
+    """A `batch_sampler` that groups rows of similar length, and limits the number of tokens per batch.
 
-    Each pass has a new order, and rows of equal length change batches. The number of batches stays the same.
+    The order is different in every epoch, and the number of batches stays the same.
 
     Args:
-        dataset: Tokenized rows.
-        max_tokens: The most that a batch's rows times its longest sequence may come to.
-        seed: With the epoch, it decides the order.
-        pad_to_multiple_of: The collator's setting of that name.
+        dataset: One tokenized split.
+        max_tokens: The maximum size of a padded batch: its number of rows times its longest sequence.
+        seed: The random seed.
+        pad_to_multiple_of: The same value as the collator's, so that its padding is counted.
 
     Example:
         >>> rows = Dataset.from_dict({"input_ids": [[1, 1], [1] * 6, [1, 1]]})

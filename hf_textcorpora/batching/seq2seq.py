@@ -11,18 +11,19 @@ from hf_textcorpora.tokenization.specials import FastTokenizer, Specials
 
 
 class Seq2SeqCollator(Collator):
-    """Batches for an encoder-decoder. The target is always padded on the right.
+    """Pads source and target ids into batches for an encoder-decoder model. Targets are padded on the right.
 
-    With a start id, the labels lose a first token that is that id, and the batch has `decoder_input_ids`. Without
-    one the labels stay whole, and the model shifts them.
+    If there is a decoder start id, the batch has `decoder_input_ids`, and a first label that equals the start id is
+    removed. Otherwise the labels are unchanged, and the model shifts them itself.
 
     Args:
-        tokenizer: The tokenizer that made `input_ids`.
-        target_tokenizer: The one that made `labels`, if it is another.
-        decoder_start_token_id: The start id.
-        explicit_masks: Adds `encoder_mask` and `decoder_mask` for a hand-written model. The start id is then the
-            target's BOS by default.
-        **shaping: `length`, `padding_side` and the other settings of every collator.
+        tokenizer: The tokenizer that produced `input_ids`.
+        target_tokenizer: The tokenizer that produced `labels`, if it is a different one.
+        decoder_start_token_id: The decoder start id.
+        explicit_masks: If True, add `encoder_mask` and `decoder_mask` for a hand-written model. The start id then
+            defaults to the target tokenizer's BOS token.
+        **shaping: The settings that every collator takes: `length`, `pad_to_multiple_of`, `padding_side`,
+            `position_offset`, `return_tensors`, `token_columns` and `row_columns`.
 
     Example:
         >>> collator = Seq2SeqCollator(load_tokenizer("en_word"), decoder_start_token_id=2)

@@ -18,14 +18,17 @@ SENTINEL = "<extra_id_{}>"
 
 
 class SpanCorruptionCollator(Collator, Seeded):
-    """Batches for T5's objective: spans of each row become sentinels, and the labels spell them out.
+    """Makes batches for T5's objective: sentinel tokens replace random spans, and the labels hold those spans.
 
     Args:
-        tokenizer: The tokenizer that made the rows. It needs the sentinels `<extra_id_0>`, `<extra_id_1>` and so on.
-        noise_density: The share of a row's ordinary tokens that lie in spans.
-        mean_span_length: Their mean length.
-        seed: With the epoch and the row, it decides the spans.
-        **shaping: The settings of every collator. `length` applies to the rows before they are corrupted.
+        tokenizer: The tokenizer that produced the rows. It must have the sentinels `<extra_id_0>`, `<extra_id_1>` and
+            so on.
+        noise_density: The share of each row's tokens that are inside spans.
+        mean_span_length: The mean number of tokens per span.
+        seed: The random seed. After `set_epoch`, the spans depend only on the seed, the epoch and the row.
+        **shaping: The settings that every collator takes: `length`, `pad_to_multiple_of`, `padding_side`,
+            `position_offset`, `return_tensors`, `token_columns` and `row_columns`. `length` applies to the rows before
+            the spans are replaced.
 
     Example:
         >>> tokenizer = load_tokenizer("ptb")
@@ -65,7 +68,9 @@ class SpanCorruptionCollator(Collator, Seeded):
         if "labels" in columns and "input_ids" in columns:
             given, ids = (as_ragged(columns, name).values for name in ("labels", "input_ids"))
             if not np.array_equal(given, ids):
-                raise ValueError("Span corruption writes labels, and these rows have others. Remove that column first.")
+                raise ValueError(
+                    "Span corruption writes labels, but these rows already have labels. Remove that column first."
+                )
         sequence = self.inputs_of(columns)
         self.refuse_packed(sequence)
         return self._corrupted(self.cut(sequence)[0].tokens)

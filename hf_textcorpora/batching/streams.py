@@ -24,22 +24,22 @@ from hf_textcorpora.core.threads import in_background
 
 
 class StreamBatches:
-    """Shuffled batches from a dataset or a stream, which resume exactly.
+    """Shuffled batches from a dataset or a stream, which can be resumed exactly with `state_dict`.
 
-    A loop starts at the beginning, or at the loaded state. A state goes on with any number of ranks, as long as
-    `batch_size * world_size` stays the same.
+    Each loop starts at the beginning, or at the state that was last loaded. A state can be resumed with a different
+    number of ranks, as long as `batch_size * world_size` stays the same.
 
     Args:
         stream: One split, as a stream or a dataset.
-        collator: Makes a batch from a list of rows.
-        batch_size: The rows of a batch on one rank.
-        shuffle: A dataset is shuffled as a whole. A stream is shuffled within a window that draws on up to 32 files.
-        seed: With the epoch, it decides the order.
-        epochs: The number of passes. None never ends.
-        prefetch: How many batches a background thread makes ahead.
-        rank: This process's number among `world_size`. Ranks get disjoint rows and equally many steps.
+        collator: A function that turns a list of rows into a batch.
+        batch_size: The number of rows per batch on each rank.
+        shuffle: A dataset is shuffled completely. A stream is shuffled in a buffer that is filled from up to 32 files.
+        seed: The random seed. The order depends only on it and the epoch.
+        epochs: The number of passes over the data. None repeats forever.
+        prefetch: The number of batches that a background thread prepares in advance.
+        rank: The index of this process. Ranks get different rows and the same number of batches.
         world_size: The number of processes.
-        return_tensors: Overrides the collator's setting.
+        return_tensors: "pt", "np" or "jax", instead of the collator's setting.
 
     Example:
         >>> list(StreamBatches(Dataset.from_dict({"n": range(5)}), len, batch_size=2))

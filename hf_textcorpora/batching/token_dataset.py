@@ -50,7 +50,7 @@ class TokenDataset(Dataset):
         if EDGES not in kept and "position_ids" not in kept and self._is_packed():
             raise ValueError(
                 f"These rows are packed, and would see each other without position_ids or {EDGES}. Trainer removes "
-                "both if the model cannot keep packed rows apart. For such a model, do not pack by best fit."
+                "both if the model cannot keep packed rows apart. Do not use best-fit packing with such a model."
             )
         if lost := [name for name in TARGET_MASKS if name in self.column_names and not {name, "labels"} & {*kept}]:
             raise ValueError(

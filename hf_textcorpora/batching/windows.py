@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 
 
 class RandomWindows:
-    """Batches of windows from uniformly drawn starts. No window crosses from one row to another.
+    """Samples batches of fixed-length windows at random positions. A window always lies within one row.
 
-    `x` is `[batch, block]`, and `y` is the same one token later, for a hand-written loss. A `transformers` model
-    shifts its labels itself, so give it `labels=x`.
+    `batch` returns `x` of shape `[batch, block_size]`, and `y`, which is `x` shifted by one token. A `transformers`
+    model shifts its labels itself, so give it `labels=x`.
 
     Args:
-        dataset: Tokenized rows.
-        block_size: The tokens of a window.
-        column: The column of ids.
+        dataset: One tokenized split.
+        block_size: The number of tokens per window.
+        column: The dataset column that holds the token ids.
         return_tensors: "pt", "np" or "jax".
 
     Example:

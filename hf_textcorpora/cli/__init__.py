@@ -33,7 +33,7 @@ def main() -> None:
         app()
     except PathAsName as error:
         sys.exit(
-            printable(f"Error: {error.path} is a path, and the name of a config belongs there. Type: {_mended(error)}")
+            printable(f"Error: {error.path} is a path, but a config name is expected there. Try: {_mended(error)}")
         )
     except (ValueError, OSError, ImportError) as error:
         sys.exit(f"Error: {printable(' '.join(str(error).splitlines()))}{_flags_named(str(error))}")
@@ -52,4 +52,6 @@ def _mended(error: PathAsName) -> str:
 def _flags_named(message: str) -> str:
     """Messages name the keywords of the Python interface."""
     names = [name for name in (*OPTIONS, *JOB_OPTIONS) if f" {name}=" in message]
-    return f" Here, see {' and '.join('--' + name.replace('_', '-') for name in names)}." if names else ""
+    return (
+        f" On the command line, use {' and '.join('--' + name.replace('_', '-') for name in names)}." if names else ""
+    )

@@ -9,11 +9,17 @@ from hf_textcorpora.cli.loading_options import option, with_options
 CLEANING_OPTIONS = {
     "deduplicate": option(bool | None, "Drop rows that repeat an earlier one.", "Cleaning"),
     "near": option(bool | None, "Drop near-duplicates too. It implies --deduplicate.", "Cleaning"),
-    "decontaminate": option(bool | None, "Drop rows that share 13 words with validation or test.", "Cleaning"),
-    "decontaminate_against": option(list[str] | None, "A file with an evaluation text a line. Repeat it.", "Cleaning"),
+    "decontaminate": option(
+        bool | None, "Drop rows that share 13 consecutive words with validation or test.", "Cleaning"
+    ),
+    "decontaminate_against": option(
+        list[str] | None, "A file with one evaluation text per line. Can be repeated.", "Cleaning"
+    ),
     "min_characters": option(int | None, "Drop shorter texts.", "Cleaning"),
     "max_characters": option(int | None, "Drop longer texts.", "Cleaning"),
-    "dropped": option(Path | None, "A folder for the dropped rows, each beside the row that it matched.", "Cleaning"),
+    "dropped": option(
+        Path | None, "A folder in which to save each dropped row with the row that it matched.", "Cleaning"
+    ),
 }
 
 

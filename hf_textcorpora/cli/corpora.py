@@ -27,7 +27,10 @@ def list_corpora() -> None:
 @app.command()
 @with_loading_options
 def show(
-    name: Name, rows: Annotated[int, typer.Option(min=0, help="How many of each split.")] = 3, *, loading: Any
+    name: Name,
+    rows: Annotated[int, typer.Option(min=0, help="The number of rows to show from each split.")] = 3,
+    *,
+    loading: Any,
 ) -> None:
     """Show a corpus's sizes and first rows."""
     for split, data in Corpus.of(name, **loading).splits.items():
@@ -44,7 +47,7 @@ def mirror(
     names: Annotated[list[str] | None, typer.Argument(help="By default, all.")] = None,
     shards: Annotated[int | None, typer.Option(help="arabic: the number of train shards.")] = None,
 ) -> None:
-    """Fetch and check the sources, for machines with no network."""
+    """Download and verify the built-in corpora, for use on machines with no network."""
     pinned = []
     for kind in map(preset_named, names or [name for name, kind in PRESETS.items() if kind.citation]):
         options: Any = {"shards": shards} if shards is not None and "shards" in kind.option_names() else {}

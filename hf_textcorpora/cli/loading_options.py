@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-Name = Annotated[str, typer.Argument(help="A config: see `list`.", show_default=False)]
+Name = Annotated[str, typer.Argument(help="A config name. `list` shows them.", show_default=False)]
 TokenizerChoice = Annotated[
     str | None, typer.Option(help="A shipped name, a path, a Hub id, or 'train'. By default the config's own.")
 ]
@@ -22,17 +22,21 @@ OPTIONS = {
     "sample": option(bool | None, "Use the small built-in sample, with no network."),
     "data_files": option(list[str] | None, "Your own file, glob or URL, or SPLIT=FILE. Repeat it for more."),
     "data_dir": option(str | None, "A folder of your own files."),
-    "encoding": option(str | None, "Of your files, if not UTF-8."),
-    "columns": option(list[str] | None, "OURS=YOURS, as in post=question. A number is a place from 0."),
+    "encoding": option(str | None, "The encoding of your files, if it is not UTF-8."),
+    "columns": option(list[str] | None, "EXPECTED=YOURS, as in post=question. A number is a column position, from 0."),
     "on_error": option(str | None, "'skip' skips and counts broken records."),
-    "format": option(str | None, "text, csv, tsv, json, jsonl, parquet, xlsx or tmx, whatever the suffix says."),
+    "format": option(
+        str | None, "text, csv, tsv, json, jsonl, parquet, xlsx or tmx, regardless of the file extension."
+    ),
     "field": option(
         list[str] | None, "The JSON key or the sheet with the records, or SPLIT=FIELD. Repeat it for more."
     ),
     "sample_by": option(str | None, "text: a row is a document, a paragraph or a line."),
     "other_columns": option(str | None, "text: keep, scan or drop a table's other columns."),
-    "turn_separator": option(str | None, "chat and dialogs: what stands between the turns of one text."),
-    "languages": option(str | None, "translation: the source and the target, as in de,en. export: those of the card."),
+    "turn_separator": option(str | None, "chat and dialogs: the separator between turns that are in one text."),
+    "languages": option(
+        str | None, "translation: the source and the target, as in de,en. export: the card's languages."
+    ),
     "books": option(list[str] | None, "novels: only these books."),
     "train_ratio": option(float | None, "novels: train's share of each stripe."),
     "train_samples": option(int | None, "novels: the number of stripes."),

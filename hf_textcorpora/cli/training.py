@@ -73,7 +73,7 @@ def _job(name: str, settings: dict[str, Any], loading: dict[str, Any]) -> Job:
     if not is_prepared(name):
         return htc.prepare(name, **settings, **loading)
     if given := [option for option in (*loading, *settings) if option not in ("model", "task")]:
-        raise ValueError(f"{name} is prepared already, so --{given[0].replace('_', '-')} cannot change it.")
+        raise ValueError(f"{name} is already prepared, so --{given[0].replace('_', '-')} cannot change it.")
     return Job.load(name, task=settings.get("task"))
 
 
@@ -82,7 +82,7 @@ def _job(name: str, settings: dict[str, Any], loading: dict[str, Any]) -> Job:
 @with_job_options
 def preview(
     name: Source,
-    rows: Annotated[int, typer.Option(min=1, help="How many to show.")] = 3,
+    rows: Annotated[int, typer.Option(min=1, help="The number of rows to show.")] = 3,
     *,
     settings: Any,
     loading: Any,
@@ -133,21 +133,24 @@ def train(
     ] = None,
     epochs: Annotated[float | None, typer.Option(help="In place of --steps. By default 3 with --model.")] = None,
     batch_size: Annotated[
-        int | None, typer.Option(min=1, help="For each device. By default 8 with --model, and else the task's.")
+        int | None, typer.Option(min=1, help="Per device. By default 8 with --model, otherwise it depends on the task.")
     ] = None,
     gradient_accumulation: Annotated[
-        int, typer.Option("--gradient-accumulation", "--gradient-accumulation-steps", min=1, help="Batches a step.")
+        int,
+        typer.Option(
+            "--gradient-accumulation", "--gradient-accumulation-steps", min=1, help="Batches per optimizer step."
+        ),
     ] = 1,
     learning_rate: Annotated[
         float | None, typer.Option(help="By default 5e-5 with --model, and 2e-4 with --lora.")
     ] = None,
     precision: Annotated[str, typer.Option(help="fp32, bf16 or fp16. auto is bf16 where the GPU has it.")] = "auto",
-    gradient_checkpointing: Annotated[bool, typer.Option(help="Use less memory, and more time.")] = False,
+    gradient_checkpointing: Annotated[bool, typer.Option(help="Use less memory at the cost of more time.")] = False,
     lora: Annotated[bool, typer.Option(help="Train a LoRA adapter on every linear layer.")] = False,
     lora_rank: Annotated[int | None, typer.Option(min=1, help="By default 16. It implies --lora.")] = None,
     save_every: Annotated[int, typer.Option(min=1, help="Steps between checkpoints.")] = 200,
     seed: int = 0,
-    resume: Annotated[bool, typer.Option(help="Go on from the last whole checkpoint in the folder.")] = False,
+    resume: Annotated[bool, typer.Option(help="Continue from the last complete checkpoint in the folder.")] = False,
     *,
     settings: Any,
     loading: Any,
@@ -203,7 +206,7 @@ def evaluate(
     from hf_textcorpora.jobs.models import trained_model
 
     if "model" not in settings:
-        raise ValueError("Name the model to score, as in --model openai-community/gpt2.")
+        raise ValueError("Pass the model to score, as in --model openai-community/gpt2.")
     wanted = [split] if split else ["validation", "test"]
     job = _job(name, settings if is_prepared(name) else settings | {"splits": wanted}, loading)
     split = next((split for split in wanted if split in job.dataset), wanted[0])

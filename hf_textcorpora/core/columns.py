@@ -100,7 +100,10 @@ class Columns:
             if holds_numbers(column.type) and name not in self.per_row:
                 refuse_nulls(column := one_chunk(column), name, first_row)
                 if column.values.null_count and column.flatten().null_count:
-                    raise ValueError(f"Column {name!r} has a null inside a list. Fill it, or name it in row_columns=.")
+                    raise ValueError(
+                        f"Column {name!r} has a null inside a list. "
+                        f"Replace the null, or list the column in row_columns=."
+                    )
                 lists[name] = Ragged.from_arrow(column)
             elif name in self.per_token:
                 raise ValueError(f"token_columns names {name!r}, which holds {column.type} and not lists of numbers.")
@@ -170,7 +173,7 @@ class Columns:
         """What a column may be, given the tokens of each sequence. If `strict`, it is an error that nothing fits."""
         owner = self.per_token.get(name)
         if owner is not None and owner not in sequences:
-            raise ValueError(f"token_columns ties {name!r} to {owner!r}, which is not among {list(sequences)}.")
+            raise ValueError(f"token_columns assigns {name!r} to {owner!r}, which is not among {list(sequences)}.")
         candidates = [owner] if owner else _candidates(name, sequences)
         declared, usual, lengths = name in self.per_token, has_usual_name(name), rows.lengths
         if name in self.per_row or (not declared and _is_vector(rows, sequences[candidates[0]])):
@@ -218,7 +221,7 @@ def _checked(name: str, rows: Ragged, owner: str, tokens: Ragged) -> Ragged:
 
 
 def _misfit(name: str, owner: str, *, per_token: bool) -> ValueError:
-    problem = "is not" if per_token else "is neither of one size nor"
+    problem = "is not" if per_token else "does not have a fixed size, and is not"
     return ValueError(
         f"Column {name!r} {problem} as long as {owner} in every row. If it holds one value for each row, "
         f"pass row_columns=[{name!r}]. For token_columns=, it needs a value for each token, special tokens included."

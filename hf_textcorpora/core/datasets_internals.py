@@ -107,18 +107,18 @@ class Sharding(IntEnum):
     CHANGES_ROWS = 2
 
 
-# These treat each row alike, wherever it stands.
-ROW_WISE = (
-    stock.ExamplesIterable,
-    stock.ArrowExamplesIterable,
-    stock.RebatchedArrowExamplesIterable,
-    stock.SelectColumnsIterable,
-    stock.FormattedExamplesIterable,
-    stock.BufferShuffledExamplesIterable,
-    stock.InterleavedShardsExamplesIterable,
-    stock.VerticallyConcatenatedMultiSourcesExamplesIterable,
-    stock.RepeatExamplesIterable,
-)
+# These stages treat each row alike, wherever it stands. Any stage that is not listed is read as a whole, which is safe.
+ROW_WISE = {
+    "ExamplesIterable",
+    "ArrowExamplesIterable",
+    "RebatchedArrowExamplesIterable",
+    "SelectColumnsIterable",
+    "FormattedExamplesIterable",
+    "BufferShuffledExamplesIterable",
+    "InterleavedShardsExamplesIterable",
+    "VerticallyConcatenatedMultiSourcesExamplesIterable",
+    "RepeatExamplesIterable",
+}
 
 
 def _stages(source: Any) -> Iterator[Any]:
@@ -137,7 +137,7 @@ def sharding_of(stream: IterableDataset) -> Sharding:
             return getattr(stage.derive, "sharding", Sharding.CHANGES_ROWS)
         if isinstance(stage, stock.MappedExamplesIterable) and not (stage.with_indices or stage.drop_last_batch):
             return Sharding.MOVES_EDGES if stage.batched else Sharding.KEEPS_ROWS
-        return Sharding.KEEPS_ROWS if isinstance(stage, ROW_WISE) else Sharding.CHANGES_ROWS
+        return Sharding.KEEPS_ROWS if type(stage).__name__ in ROW_WISE else Sharding.CHANGES_ROWS
 
     return max(map(of_stage, _stages(stream)))
 

@@ -39,17 +39,17 @@ class Manifest:
         """None for a folder that is missing or empty. Any other that is not ours of this kind is refused."""
         if not (folder / MANIFEST).is_file():
             if folder.exists() and (folder.is_file() or any(map(_is_content, folder.iterdir()))):
-                raise FileExistsError(f"{folder} holds something that `{kind}` did not write. Name a new folder.")
+                raise FileExistsError(f"{folder} contains something that `{kind}` did not write. Choose a new folder.")
             return None
         stored = json.loads((folder / MANIFEST).read_bytes())
         if stored.pop("format") != MANIFEST_FORMAT:
             raise ValueError(f"{folder} was written by a later hf_textcorpora. Upgrade to use it.")
         manifest = cls(**stored)
         if manifest.kind != kind:
-            raise FileExistsError(f"{folder} was written by `{manifest.kind}`, not by `{kind}`. Name a new folder.")
+            raise FileExistsError(f"{folder} was written by `{manifest.kind}`, not by `{kind}`. Choose a new folder.")
         for name in manifest.files:
             if not (folder / name).resolve().is_relative_to(folder.resolve()):
-                raise ValueError(f"{folder / name} leads out of its folder, so it is not a file that we wrote.")
+                raise ValueError(f"{folder / name} points outside its folder, so hf_textcorpora did not write it.")
         return manifest
 
     def write(self, folder: Path) -> None:
@@ -140,7 +140,10 @@ def _commit(staging: Staging, folder: Path, earlier: Manifest, as_one: bool) -> 
     for name in {*new, *stale} - staging.merged.keys():
         path = folder / name
         if path.exists() and not (path.is_file() and file_hash(path) in earlier.files.get(name, ())):
-            raise FileExistsError(f"{path} is not as `{earlier.kind}` left it. Move it away, or name a new folder.")
+            raise FileExistsError(
+                f"{path} was added or changed after `{earlier.kind}` wrote this folder. "
+                f"Move it away, or choose a new folder."
+            )
     if as_one and _exchange(staging.path, folder, earlier):
         return
     either = {name: earlier.files.get(name, []) + new.get(name, []) for name in earlier.files | new}

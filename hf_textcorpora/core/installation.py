@@ -10,7 +10,7 @@ import xxhash
 PACKAGE = Path(__file__).parent.parent
 # The layers whose code decides what a cache holds.
 CACHED_LAYERS = ("core", "corpora", "tokenization", "batching", "steps")
-EXTRAS = {"peft": "lora", "jax": "jax", "pyspark": "spark"}
+EXTRAS = {"peft": "lora", "jax": "jax", "pyspark": "spark", "python_calamine": "xlsx"}
 EXTRAS |= dict.fromkeys(("torch", "accelerate", "matplotlib", "sacrebleu"), "train")
 
 

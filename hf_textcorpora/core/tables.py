@@ -138,7 +138,7 @@ def column_at(table: pa.Table, path: str) -> pa.Array:
 def refuse_nulls(column: pa.Array, path: str, first_row: int | None) -> None:
     if column.null_count:
         row = name_row(pc.index(column.is_null(), True).as_py(), first_row)
-        raise ValueError(f"Column {path!r} is null in {row}. Fill it or filter that row out.")
+        raise ValueError(f"Column {path!r} is null in {row}. Give it a value, or filter that row out.")
 
 
 def text_at(table: pa.Table, path: str, first_row: int | None = None) -> pa.Array:
@@ -148,7 +148,7 @@ def text_at(table: pa.Table, path: str, first_row: int | None = None) -> pa.Arra
         column = column.dictionary_decode()
     if len(column) and not is_string(column.type):
         fields = [name for name in column_paths(table.schema) if name.startswith(f"{path}.")]
-        raise ValueError(f"Column {path!r} holds {column.type}, not text. Name a text column{_like(fields)}.")
+        raise ValueError(f"Column {path!r} holds {column.type}, not text. Choose a text column{_like(fields)}.")
     return column if column.type == pa.string() else column.cast(pa.string())
 
 

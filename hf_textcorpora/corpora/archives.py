@@ -50,7 +50,7 @@ def _tar_spans(stream: io.BufferedReader) -> dict[str, tuple[int, int]]:
         # `tarfile` takes a header that is damaged or missing for the end.
         stream.seek(archive.offset)
         if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise ValueError("it is cut short or damaged")
+            raise ValueError("it is incomplete or damaged")
     return spans
 
 

@@ -139,7 +139,7 @@ class TextCorpora(ArrowBasedBuilder):
         else:
             shards = preset.built_in_shards(preset.sample_files() if preset.options.sample else self._fetch())
         if not shards:
-            raise ValueError(f"{preset.name} has no such built-in text. Pass your files as data_files= or data_dir=.")
+            raise ValueError(f"{preset.name} has no built-in text. Pass your files as data_files= or data_dir=.")
         return [SplitGenerator(split, {"shards": members, "split": split}) for split, members in shards.items()]
 
     def _fetch(self) -> Files:

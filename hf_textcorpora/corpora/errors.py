@@ -4,9 +4,20 @@ from datasets.exceptions import DatasetGenerationError
 
 
 class CorpusError(DatasetGenerationError, ValueError):
-    """A file that cannot be read as asked. The message names the file, the line and what to pass.
+    """Raised when a file cannot be read. The message gives the file, the line, the cause and what to pass.
 
-    It is a `ValueError`, and a `DatasetGenerationError` because `datasets` hides the message of any other kind.
+    It is a `ValueError`. It is also a `DatasetGenerationError`, because `datasets` hides the message of any other
+    error.
+
+    Example:
+        >>> from datasets import load_dataset
+        >>> from pathlib import Path
+        >>> _ = Path("pairs.jsonl").write_text('{"post": "Hi"}')
+        >>> try:
+        ...     load_dataset("hf_textcorpora", "dialogs", data_files="pairs.jsonl")
+        ... except CorpusError as error:
+        ...     print("line 1: 'response' is missing" in str(error))
+        True
     """
 
 
@@ -38,7 +49,7 @@ class PathAsName(ValueError):
 
     def __init__(self, path: str, config: str, argument: str) -> None:
         super().__init__(
-            f"{path!r} is a path, and the name of a config belongs here. "
+            f"{path!r} is a path, but a config name is expected here. "
             f"Pass {config!r} or another config, with {argument}={path!r}."
         )
         self.path, self.config, self.argument = path, config, argument

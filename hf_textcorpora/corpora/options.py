@@ -27,10 +27,12 @@ class Options:
         object.__setattr__(self, "format", "json" if self.format == "jsonl" else self.format)
         if self.field is not None and not (isinstance(self.field, str | list | tuple | Mapping) and self.field):
             raise ValueError(
-                f'field names a key or a sheet, such as "data", or is "." for the top; got {self.field!r}.'
+                f'field names a key or a sheet, such as "data", or is "." for the top level; got {self.field!r}.'
             )
         if not isinstance(self.columns, Mapping):
-            raise ValueError(f"columns maps our names to yours, like {{'post': 'question'}}; got {self.columns!r}.")
+            raise ValueError(
+                f"columns maps the expected column names to yours, like {{'post': 'question'}}; got {self.columns!r}."
+            )
         try:
             codecs.lookup(self.encoding)
         except LookupError:

@@ -52,7 +52,9 @@ def find_files(data_files: Any, data_dir: Any, shape: Shape, config: DownloadCon
         splits = finder.by_names(found)
     if isinstance(fields, Mapping):
         if list(splits) != ["train"]:
-            raise ValueError("field= gives the splits here, so the files must not name any. Pass them as a list.")
+            raise ValueError(
+                "field= defines the splits here, so the files must not define any. Pass the files as a list."
+            )
         splits = {str(split): _with_fields(splits["train"], names) for split, names in fields.items()}
     elif fields is not None:
         splits = {split: _with_fields(files, fields) for split, files in splits.items()}
@@ -129,7 +131,8 @@ class _Finder:
             raise FileNotFoundError(f"{folder} is not a folder. Pass a single file as data_files.")
         if not (found := self._data_among(found)):
             raise FileNotFoundError(
-                f"{without_secrets(folder)} holds no data file. Name other kinds in data_files, or pass format=."
+                f"{without_secrets(folder)} holds no data file with a known extension. "
+                f"List the files in data_files, or pass format=."
             )
         return found
 
@@ -139,7 +142,8 @@ class _Finder:
             if "train" not in named:
                 if suspects := [entry.file for entry, split in zip(found, named, strict=True) if split]:
                     logger.warning(
-                        "No name at the top says train, so all is train, %s too. A dict in data_files sets splits.",
+                        "No top-level file or folder is named train, so every file is in the train split, including "
+                        "%s. To choose the splits yourself, pass a dict as data_files.",
                         suspects[0],
                     )
                 return {"train": [file for file, _ in found]}
@@ -153,7 +157,10 @@ class _Finder:
         if any(named):
             shown = {entry.file: "/".join([*entry.folders, entry.file.basename]) for entry in found}
             where = (f"{split}: {_some([shown[file] for file in files])}" for split, files in splits.items())
-            logger.warning("Names decided the splits. %s. A dict in data_files overrules them.", "; ".join(where))
+            logger.warning(
+                "The splits were taken from the file names. %s. To choose them yourself, pass a dict as data_files.",
+                "; ".join(where),
+            )
         return splits
 
     def _file(self, path: str, *, named: bool = False) -> InputFile:
@@ -167,7 +174,7 @@ class _Finder:
             if entry.is_file():
                 yield Found(self._file(entry.path), folders)
             elif not entry.is_dir():
-                self.left_out.add("links that lead to no file left out")
+                self.left_out.add("broken links skipped")
             elif (real := os.path.realpath(entry.path)) not in above:
                 yield from self._walk(entry.path, (*folders, entry.name), above | {real})
 
@@ -231,7 +238,8 @@ class _Finder:
             ]
             if others := [entry.file.basename for entry, wanted in zip(found, is_data, strict=True) if not wanted]:
                 self.left_out.add(
-                    f"files of unknown kinds left out ({_some(others)}), which data_files would read", len(others)
+                    f"files with unknown extensions skipped ({_some(others)}); list them in data_files to read them",
+                    len(others),
                 )
             found = list(compress(found, is_data))
         return [member for entry in found for member in self._unpacked(entry)]

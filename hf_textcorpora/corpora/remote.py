@@ -66,4 +66,4 @@ def fetch_anew(url: str, config: DownloadConfig) -> str:
     if isinstance(cause, ConnectionError | TimeoutError | aiohttp.ClientConnectorError) and os.path.isfile(copy):
         logger.warning("%s cannot be reached, so the copy from an earlier load is used.", without_secrets(url))
         return copy
-    raise CorpusError(without_secrets(f"{url} cannot be fetched: {type(cause).__name__}: {cause}"))
+    raise CorpusError(without_secrets(f"{url} cannot be downloaded: {type(cause).__name__}: {cause}"))

@@ -85,7 +85,7 @@ class Corpus:
     def train(self) -> Any:
         if "train" not in self.splits:
             raise ValueError(
-                f"There is no train split, only {', '.join(self.splits)}. Name one, as in {{'train': ...}}."
+                f"There is no train split, only {', '.join(self.splits)}. Pass one, as in {{'train': ...}}."
             )
         return self.splits["train"]
 
@@ -164,7 +164,7 @@ def _is_pretrained(choice: TokenizerChoice) -> bool:
 
 def _load(name: str, options: Mapping[str, Any]) -> tuple[Preset, dict[str, Any]]:
     if "split" in options:
-        raise ValueError("All splits are loaded here, so there is no split= to pass.")
+        raise ValueError("All splits are loaded here, so split= is not accepted.")
     kind = preset_named(name)
     splits = dict(load_dataset(NAME, name, **options))
     return kind({key: options[key] for key in kind.option_names() if key in options}), splits

@@ -9,6 +9,7 @@ import torch
 import transformers
 from datasets import Dataset
 
+from hf_textcorpora.batching.causal import CausalLMCollator
 from hf_textcorpora.batching.collator import Collator
 from hf_textcorpora.batching.epochs import at_epoch
 from hf_textcorpora.batching.padding import PaddingCollator
@@ -17,7 +18,7 @@ from hf_textcorpora.tasks.running import inner_model, position_offset_of, positi
 from hf_textcorpora.tasks.scoring import ROWS_COUNTED_AT_ONCE, evaluation_batches
 from hf_textcorpora.tasks.task import Task
 from hf_textcorpora.tokenization.loading import load_tokenizer
-from hf_textcorpora.tokenization.specials import Specials, backend_of
+from hf_textcorpora.tokenization.specials import Specials, vocabulary_of
 
 # Users who resize a model's embeddings round them up by less than this.
 SPARE_EMBEDDINGS = 1024
@@ -29,6 +30,9 @@ def fitted_collator(model: Any, task: Task, collator: Any, splits: list[Any]) ->
     It never runs the model, whose weights may not be in place yet.
     """
     collator = copy.copy(at_epoch(collator))
+    if isinstance(collator, CausalLMCollator):
+        # The job checks the model itself, and may give it other rows.
+        collator.expects_packed = False
     if (inner := inner_model(model)) is None:
         return collator
     task.check_model(inner)
@@ -62,12 +66,12 @@ def _check_tokenizer(name: str, size: int, tokenizer: Any) -> None:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         resized = config.get_text_config().vocab_size != size and 0 <= size - len(tokenizer) < SPARE_EMBEDDINGS
         saved = None if resized else load_tokenizer(name)
-    if saved is None or not hasattr(saved, "backend_tokenizer"):
+    if saved is None:
         return
     # Special tokens are often added or renamed for a fine-tune.
     added = {*saved.added_tokens_decoder, *tokenizer.added_tokens_decoder}
     ours, theirs = (
-        {token: number for token, number in backend_of(side).get_vocab(False).items() if number not in added}
+        {token: number for token, number in vocabulary_of(side).get_vocab(False).items() if number not in added}
         for side in (tokenizer, saved)
     )
     if theirs and ours != theirs:

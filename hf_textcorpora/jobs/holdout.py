@@ -22,14 +22,17 @@ def hold_out(train: Any, shape: Shape, share: float) -> dict[str, Any]:
     # Rows with the same draw are one group, and go to one side together.
     groups, sizes = np.unique(draws, return_counts=True)
     if eager and len(groups) < 2:
-        logger.warning("There is no validation split: all the rows belong together, so none can be held out.")
+        logger.warning(
+            "There is no validation split, because all rows are duplicates or parts of one group, so none can be "
+            "held out."
+        )
         return {"train": train}
     held = _within(groups < share, sizes, len(draws) // 2 if share <= 0.5 else len(draws) - 1)
     if eager and not held.any():
         held[sizes.argmin()] = True
     if not share / 2 <= (found := sizes[held].sum() / max(len(draws), 1)) <= share * 2:
         logger.warning(
-            "%s of the %s are held out, and not validation=%g, since rows that belong together stay together.",
+            "%s of the %s are held out instead of validation=%g, because related rows are kept in the same split.",
             f"{found:.1%}",
             "rows" if eager else "stream's first rows",
             share,

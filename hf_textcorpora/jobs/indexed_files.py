@@ -19,7 +19,7 @@ ROWS_AT_ONCE = 4096
 def refuse_lost_columns(features: Features, task: str) -> None:
     if lost := [name for name in features if name != "input_ids"]:
         raise ValueError(
-            f'format="bin" holds input_ids alone, so the {" and ".join(lost)} of these rows for {task} would be lost. '
+            f'format="bin" holds only input_ids, so the {" and ".join(lost)} of these rows for {task} would be lost. '
             'Use format="datasets".'
         )
 

@@ -32,11 +32,15 @@ if TYPE_CHECKING:
 
 @dataclass
 class Job:
-    """Rows of ids for one task, with their tokenizer and collator. `prepare` makes it.
+    """Tokenized data for one task, with its tokenizer and collator. `prepare` and `Job.load` return it.
 
     Attributes:
-        dataset: The splits as rows of ids.
-        collator: Makes the task's batches from them.
+        dataset: The tokenized splits.
+        collator: The function that turns their rows into batches.
+        tokenizer: The tokenizer that produced them.
+        task: The name of the task.
+        texts: The splits before tokenization.
+        statistics: The numbers of rows, tokens and targets in each split, and what was dropped or truncated.
 
     Example:
         >>> job = prepare("ptb", sample=True)
@@ -77,12 +81,12 @@ class Job:
         }
 
     def save(self, folder: str | os.PathLike[str], format: Literal["datasets", "bin"] = "datasets") -> None:
-        """Write the job into a folder, in bounded memory. It appears whole or not at all.
+        """Save the job to a folder. Memory use is bounded, and an interrupted save leaves no partial folder.
 
         Args:
             folder: A new folder, or one that holds an earlier job.
             format: "datasets" is for `Job.load` and `load_from_disk`. "bin" writes `SPLIT.bin` and `SPLIT.idx` in
-                Megatron's indexed format, for rows that are ids alone.
+                Megatron's indexed format, and needs rows that have only `input_ids`.
         """
         check_choice("format", format, prepared.FORMATS)
         with staged(folder, prepared.KIND, as_one=True) as staging:
@@ -91,11 +95,11 @@ class Job:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], *, task: str | type[Task] | None = None) -> "Job":
-        """Open what `Job.save` or `hf-textcorpora prepare` wrote. The ids stay on disk.
+        """Open a folder that `Job.save` or `hf-textcorpora prepare` wrote. The ids are memory-mapped.
 
         Args:
-            folder: That folder.
-            task: The class of a task of your own, or the task of a folder from 0.1.0, which does not name it.
+            folder: The folder.
+            task: Needed only for a custom task class, or to name the task of a folder from version 0.1.0.
         """
         stored = prepared.read_job(Path(folder).expanduser(), task)
         job = cls(DatasetDict(stored.splits), stored.task.collator(), stored.task, stored.corpus, defaultdict(Counter))
@@ -123,12 +127,12 @@ class Job:
         return fitted_collator(model, self.setup, self.collator, splits)
 
     def trainer(self, model: "Module", args: "TrainingArguments | None" = None, **kwargs: object) -> "Trainer":
-        """Check that the model fits the job, and return a `Trainer` for it.
+        """Check that the model suits the job, and return a `Trainer` for it.
 
         Args:
             model: The model to train.
-            args: Its `TrainingArguments`.
-            **kwargs: Go to `Trainer`, and win over the job's own datasets, collator and tokenizer.
+            args: The `TrainingArguments`.
+            **kwargs: Passed to `Trainer`. They take priority over the job's datasets, collator and tokenizer.
         """
         require("accelerate")
         from hf_textcorpora.jobs.trainer import JobTrainer, Seq2SeqJobTrainer
@@ -169,7 +173,9 @@ class Job:
             raise TypeError(f"evaluate takes {min(generation)}= only with generate=True.")
         rows, texts, task = self.dataset[split], self.texts.get(split), self.setup
         if texts is None and (generate or stride is not None):
-            raise ValueError(f"That needs the text of the {split} split, which this folder does not hold.")
+            raise ValueError(
+                f"generate= and stride= need the text of the {split} split, which this folder does not hold."
+            )
         collator, extra = self._collator_for(model, [rows]), {}
         from hf_textcorpora.jobs.leaks import refuse_leaks
         from hf_textcorpora.tasks.running import evaluating
@@ -186,7 +192,9 @@ class Job:
             )
             totals = sum((task.score(model, batch).cpu().double().sum(0).numpy() for batch in batches), np.zeros(1))
         if len(totals) < 2 or not totals[1]:
-            raise ValueError(f"The {split} split has no token to score. Raise validation=, or bring a {split} file.")
+            raise ValueError(
+                f"The {split} split has no token to score. Increase validation=, or provide a {split} file."
+            )
         metrics = {"loss": float(totals[0] / totals[1])} | task.metrics_of(totals)
         if texts is not None:
             separator = self.corpus.preset.word_separator if self.corpus.preset else " "

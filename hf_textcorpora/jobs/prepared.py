@@ -2,7 +2,6 @@
 
 import glob
 import json
-import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from hf_textcorpora.core.counts import logger, recording, tallying
 from hf_textcorpora.core.dataset_files import with_features, write_dataset
 from hf_textcorpora.core.folders import MANIFEST, Manifest
 from hf_textcorpora.core.sequences import EDGES, is_ids, is_labels
+from hf_textcorpora.corpora.own_files import check_split_name
 from hf_textcorpora.corpora.presets import PRESETS
 from hf_textcorpora.corpora.shapes.dialogs import Dialogs
 from hf_textcorpora.corpora.shapes.lines import Lines
@@ -46,8 +46,7 @@ def write_job(job: Any, folder: Path, format: str) -> Statistics:
     if format == "bin":
         refuse_lost_columns(with_features(job.dataset.get("train", next(iter(job.dataset.values()))))[1], task.name)
     for split, rows in job.dataset.items():
-        if not re.fullmatch(r"\w+(\.\w+)*", split):
-            raise ValueError(f"A split is saved under its name, which must be letters and digits, and not {split!r}.")
+        check_split_name(split)
         with recording() as streamed, tallying() as rows_read:
             tables, features = with_features(rows)
             if format == "bin":
@@ -161,13 +160,15 @@ def _read_first_release(folder: Path, task: str | type[Task] | None) -> Stored:
         key=lambda name: name != "train",
     )
     if not names or any(name.endswith(JOB_FILE) for name in (manifest.files if manifest else ())):
-        raise FileNotFoundError(f"{folder} was not written whole. Prepare it again.")
+        raise FileNotFoundError(f"{folder} is incomplete. Prepare it again.")
     splits, tokenizer = {split: TokenDataset.of(_open(folder / split)) for split in names}, load_tokenizer(folder)
     first = splits[names[0]]
     if task is None:
         task = task_of_rows(first.select(range(min(len(first), 100))).to_list(), tokenizer).name
         logger.warning(
-            "%s is from 0.1.0 and does not name its task. It looks like %s; task= names another.", folder, task
+            "%s is from 0.1.0 and does not name its task. It looks like %s. To choose another task, pass task=.",
+            folder,
+            task,
         )
     check_choice("task", getattr(task, "name", task), list(TASKS))
     shape = Dialogs() if "labels" in first.column_names else Lines()

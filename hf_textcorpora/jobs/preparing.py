@@ -34,25 +34,26 @@ def prepare(
     splits: Sequence[str] | None = None,
     **options: object,
 ) -> Job:
-    """Make a `Job`: rows of ids for a task, with the tokenizer and the collator that go with them.
+    """Load, clean and tokenize data for one training task, and return a `Job` with the matching collator.
 
     Args:
-        source: A config's name, or a `Dataset`, `DatasetDict` or stream. A dataset with the column `text` is
-            documents, one with `post` and `response` is dialogs, one with `translation` is pairs of languages, and
-            one with `messages` or another layout of the config "chat" is conversations.
-        steps: Steps or functions to run on the text first.
-        model: The Hub id or folder of a model to fine-tune. It sets the defaults of the next three arguments.
-        tokenizer: A shipped name, a path, a Hub id, a tokenizer, or "train". By default it is the config's own, or one
-            trained on the train split.
-        task: By default the config's own, or "translation" for pairs of languages and "causal_lm" for anything else.
-        max_length: The tokens of a row.
-        pack: Whether to pack whole rows by best fit. Documents and running text are always concatenated.
-        validation: The share of train to hold out if there is no validation split.
-        cache_key: The version of your own `steps`, which otherwise run each time.
-        splits: Tokenize only these, as for an evaluation. By default all.
-        **options: The task's options, such as `probability` or `train_on`; those that clean train, such as
-            `deduplicate` and `decontaminate`; and those of `load_dataset` for a config's name. For a dataset,
-            `columns` maps our names to its own, and `languages` sets the direction.
+        source: A config name, a `Dataset`, a `DatasetDict` or a stream. A dataset's columns decide how it is read:
+            `text` is documents, `post` and `response` are dialogs, `translation` is sentence pairs, and `messages` or
+            another layout of the config "chat" is conversations.
+        steps: Steps or functions to run on the text before it is tokenized.
+        model: The Hub id or folder of a model to fine-tune. It sets the defaults of `tokenizer`, `task` and
+            `max_length`.
+        tokenizer: A built-in name, a path, a Hub id, a tokenizer object, or "train". By default it is the config's
+            tokenizer, or a new one that is trained on the train split.
+        task: By default it is the config's task, "translation" for sentence pairs, or "causal_lm" for anything else.
+        max_length: The maximum number of tokens per row.
+        pack: If True, pack several examples into each row by best fit. Documents are always concatenated.
+        validation: The share of the train split to hold out, if there is no validation split.
+        cache_key: A version name for your own `steps`. Without it, they run every time.
+        splits: The splits to tokenize. By default, all.
+        **options: Task options such as `probability` or `train_on`, cleaning options such as `deduplicate`, and the
+            options of `load_dataset` for a config name. For a dataset, `columns` maps the expected column names to
+            yours, and `languages` sets the direction of translation.
 
     Example:
         >>> job = prepare(Dataset.from_dict({"text": ["the aer", "the"]}), tokenizer="ptb", max_length=4, validation=0)

@@ -61,16 +61,16 @@ class Preview:
 
 
 def preview(dataset: DatasetLike, tokenizer: FastTokenizer, rows: int = 3, *, collator: Any = None) -> Preview:
-    """The first rows as a collator hands them to the model, and then the statistics.
+    """Show the first rows exactly as a model would receive them, followed by the statistics of each split.
 
-    Targets, special tokens, padding and the edges of packed rows are marked. Print the result, or leave it as the last
-    line of a notebook's cell.
+    Targets, special tokens, padding and the boundaries between packed examples are marked. Print the result, or leave
+    it as the last line of a notebook cell.
 
     Args:
-        dataset: Rows of ids, a stream of them, or splits, of which train is shown.
-        tokenizer: The tokenizer that made them.
-        rows: How many to show.
-        collator: By default `CausalLMCollator`, or `PaddingCollator` for rows that are not for a causal model.
+        dataset: A tokenized dataset or stream. For several splits, the train split is shown.
+        tokenizer: The tokenizer that produced the rows.
+        rows: The number of rows to show.
+        collator: By default it is `CausalLMCollator`, or `PaddingCollator` if the rows are not for a causal model.
 
     Example:
         >>> rows = Dataset.from_dict({"input_ids": [[32, 0, 24], [32, 24]], "labels": [[-100, 0, 24], [-100, 24]]})

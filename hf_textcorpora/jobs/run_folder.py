@@ -35,7 +35,7 @@ def claimed(folder: Path, run: dict[str, Any], rows: Dataset, *, resume: bool) -
     try:
         lock.acquire()
     except Timeout:
-        raise FileExistsError(f"Another run is training in {folder}. Wait for it, or name a new folder.") from None
+        raise FileExistsError(f"Another run is training in {folder}. Wait for it, or choose a new folder.") from None
     try:
         run = run | {"rows": _hash_of(rows)}
         if (earlier := Manifest.read(folder, "train")) is not None:
@@ -49,9 +49,11 @@ def claimed(folder: Path, run: dict[str, Any], rows: Dataset, *, resume: bool) -
 def _refuse_other_run(folder: Path, earlier: dict[str, Any], run: dict[str, Any], rows: Dataset, resume: bool) -> None:
     checkpoint, finished = last_whole_checkpoint(folder), (folder / RESULTS).exists()
     if checkpoint and not resume:
-        raise FileExistsError(f"{folder} holds an earlier run. Pass --resume to go on with it, or name a new folder.")
+        raise FileExistsError(f"{folder} holds an earlier run. Pass --resume to continue it, or choose a new folder.")
     if finished and not checkpoint:
-        raise FileExistsError(f"{folder} holds a finished model, and no checkpoint to go on from. Name a new folder.")
+        raise FileExistsError(
+            f"{folder} holds a finished model, and no checkpoint to resume from. Choose a new folder."
+        )
     if not checkpoint:
         return
     if "rows" not in earlier:

@@ -1,6 +1,8 @@
 """A stream under `Trainer`: ready batches that accelerate must not cut again, and their state in each checkpoint."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -26,7 +28,9 @@ class StepBatches(StreamBatches):
                 f"train_sampling_strategy={args.train_sampling_strategy!r} needs a dataset, and this is a stream."
             )
         if args.accelerator_config.dispatch_batches:
-            raise ValueError("dispatch_batches=True cannot be had on a stream, where each rank reads for itself.")
+            raise ValueError(
+                "dispatch_batches=True cannot be used with a stream, because each rank reads its own batches."
+            )
         if args.dataloader_prefetch_factor:
             settings["prefetch"] = args.dataloader_prefetch_factor * max(args.dataloader_num_workers, 1)
         shuffle, rows = args.train_sampling_strategy == "random", batch_size * args.gradient_accumulation_steps
@@ -72,10 +76,18 @@ class StreamPosition(TrainerCallback, ExportableState):
     batches: StreamBatches | None = None
 
     def on_step_end(self, args: Any, state: Any, control: Any, train_dataloader: Any = None, **kwargs: Any) -> None:
-        self.batches = train_dataloader
+        # After a resume, `Trainer` would count the share of the run from 0 again.
+        self.batches, state.epoch = train_dataloader, state.global_step / state.max_steps
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.batches = None
 
     def state(self) -> dict[str, Any]:
         return {"args": {}, "attributes": {}, "stream": self.batches and self.batches.state_dict()}
+
+
+def saved_stream_state(checkpoint: Path) -> dict[str, Any]:
+    callbacks = json.loads((checkpoint / "trainer_state.json").read_bytes()).get("stateful_callbacks") or {}
+    if "StreamPosition" not in callbacks:
+        raise ValueError("This checkpoint is not from a run on a stream. Pass ignore_data_skip=True to resume anyway.")
+    return dict(callbacks["StreamPosition"]["stream"])

@@ -22,7 +22,7 @@ from hf_textcorpora.core.hashing import salt_of
 from hf_textcorpora.core.sequences import IGNORED
 from hf_textcorpora.jobs.checkpoints import last_whole_checkpoint
 from hf_textcorpora.jobs.leaks import refuse_leaks
-from hf_textcorpora.jobs.stream_loader import FILLER, StepBatches, StreamPosition
+from hf_textcorpora.jobs.stream_loader import FILLER, StepBatches, StreamPosition, saved_stream_state
 from hf_textcorpora.tasks.running import is_target, logits_in, longest_output, some_rows, with_own_edges
 from hf_textcorpora.tasks.task import Task
 
@@ -35,12 +35,14 @@ class JobTrainer(Trainer):
         self._scores: list[Any] = []
         self._logits: Any = None
         self._spooled: dict[int, tuple[Any, Any, Dataset]] = {}
+        self._stream_state: dict[str, Any] | None = None
         self._refuse_settings()
         self.add_callback(Seeding(self))
         if isinstance(self.train_dataset, IterableDataset):
             self.add_callback(StreamPosition())
         if self.compute_loss_func is None:
-            self.loss_is_scaled_for_ga = True
+            # `compute_loss` weighs each batch by its share of the step, so `Trainer` must not divide it again.
+            self.model_accepts_loss_kwargs = True
         self._may_leak = task.packs_by_best_fit
         if self.place_model_on_device and not any(weights.is_meta for weights in self.model.parameters()):
             self._check_packing(self.model)
@@ -56,7 +58,8 @@ class JobTrainer(Trainer):
             raise ValueError("With cp_size above 1, no rank has a whole row's logits to give to compute_metrics.")
         if getattr(self.args, "predict_with_generate", False) and not self.task.is_encoder_decoder:
             raise ValueError(
-                f"predict_with_generate needs an encoder-decoder. Rows for {self.task.name} hold the answer."
+                f"predict_with_generate needs an encoder-decoder. "
+                f"The inputs for {self.task.name} already contain the answer."
             )
 
     def _check_packing(self, model: Any) -> None:
@@ -72,8 +75,16 @@ class JobTrainer(Trainer):
         if resume_from_checkpoint is True:
             resume_from_checkpoint = last_whole_checkpoint(Path(self.args.output_dir))
             if resume_from_checkpoint is None:
-                raise ValueError(f"No valid checkpoint found in {self.args.output_dir}: none was written whole.")
-        return super().train(resume_from_checkpoint and str(resume_from_checkpoint), *args, **kwargs)
+                raise ValueError(f"No valid checkpoint found in {self.args.output_dir}: none is complete.")
+        checkpoint = resume_from_checkpoint and str(resume_from_checkpoint)
+        if not checkpoint or not isinstance(self.train_dataset, IterableDataset) or self.args.ignore_data_skip:
+            return super().train(checkpoint, *args, **kwargs)
+        # A stream continues from its own saved state, so `Trainer` must not skip batches as well.
+        self._stream_state, self.args.ignore_data_skip = saved_stream_state(Path(checkpoint)), True
+        try:
+            return super().train(checkpoint, *args, **kwargs)
+        finally:
+            self._stream_state, self.args.ignore_data_skip = None, False
 
     # The training batches.
 
@@ -115,21 +126,16 @@ class JobTrainer(Trainer):
             if self._rows_a_step != self._rows_a_batch * self.args.gradient_accumulation_steps * ranks:
                 raise ValueError(f"With split_batches=True, the batch size must be a multiple of the {ranks} ranks.")
             settings = {"seed": self.data_seed, "rank": rank, "world_size": ranks}
-            return StepBatches(rows, self.data_collator, self._rows_a_batch, self.args, **settings)
+            batches = StepBatches(rows, self.data_collator, self._rows_a_batch, self.args, **settings)
+            if self._stream_state is not None:
+                batches.load_state_dict(self._stream_state)
+            return batches
         # Only this loader gets batches as columns, since others may be given another collator.
         self.train_dataset: Any = fastest_for(self.data_collator, rows)
         try:
             return super().get_train_dataloader()
         finally:
             self.train_dataset = rows
-
-    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
-        if not isinstance(dataloader, StepBatches):
-            return super().get_resumed_dataloader(dataloader, num_batches)
-        if (saved := self.state.stateful_callbacks.get("StreamPosition")) is None:
-            raise ValueError("This checkpoint is not from a run on a stream. Pass ignore_data_skip=True to go on.")
-        dataloader.load_state_dict(saved["stream"])
-        return dataloader
 
     # The loss.
 

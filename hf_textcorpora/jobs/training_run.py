@@ -49,7 +49,7 @@ class Schedule:
         if self.precision == "fp16" and not torch.accelerator.is_available():
             raise ValueError("--precision fp16 needs a GPU. On a CPU, use fp32 or bf16.")
         if self.lora_rank and not self.model:
-            raise ValueError("--lora adapts a pretrained model. Name one with --model.")
+            raise ValueError("--lora adapts a pretrained model. Pass one with --model.")
         if self.lora_rank:
             require("peft")
 
@@ -68,7 +68,7 @@ class Schedule:
             "learning_rate": self.learning_rate or usual_rate,
             "bf16": self.precision == "bf16" or (self.precision == "auto" and has_bf16),
             "fp16": self.precision == "fp16",
-            "activation_checkpointing": self.checkpointing,
+            **({"gradient_checkpointing": True} if self.checkpointing else {}),
             # Below 1, these are shares of all steps.
             "warmup_steps": steps // 20 if steps > 0 else 0.05,
             "logging_steps": max(steps // 100, 1) if steps > 0 else 0.01,
@@ -105,7 +105,9 @@ def train(job: Job, folder: Path, schedule: Schedule, *, resume: bool) -> dict[s
     """Returns the results on the first rank, and nothing on the others."""
     figure = require("matplotlib.figure").Figure(figsize=(7, 4), layout="constrained")
     if "train" not in job.dataset:
-        raise ValueError(f"There is no train split, only {', '.join(job.dataset)}. `evaluate` scores a model on those.")
+        raise ValueError(
+            f"There is no train split, only {', '.join(job.dataset)}. To score a model on those, use `evaluate`."
+        )
     args = training_arguments(folder, **schedule.arguments(job))
     run = {name: getattr(schedule, name) for name in ("model", "learning_rate", "seed", "accumulation", "lora_rank")}
     run |= {"batch_size": args.train_batch_size, "ranks": args.world_size, "task": job.task}

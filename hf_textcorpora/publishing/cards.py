@@ -71,8 +71,8 @@ dataset = load_dataset("hf_textcorpora", "{name}")
 ## Figures
 
 From `hf-textcorpora report {name} --near`, with the `{preset.tokenizer}` tokenizer. A near-duplicate shares most of
-its 5-grams with an earlier row of its split. A row overlaps with train if they share 13 words in a row, or if a
-shorter text has just the words of one in train.
+its 5-grams with an earlier row of its split. A row overlaps with train if they share 13 consecutive words, or if a
+shorter text has exactly the same words as a text in train.
 
 {as_markdown(figures)}
 

@@ -23,8 +23,8 @@ HUB_LICENCES = re.compile(
 MEANINGS = {
     "text": "The text.",
     "original": "The line before it was cleaned.",
-    "post": "What was said.",
-    "response": "The answer to it.",
+    "post": "The first message.",
+    "response": "The reply to it.",
     "label": "The label of the row.",
     "messages": "The turns of a conversation, each with its role and content.",
     "tools": "The tools that the assistant may call.",

@@ -48,24 +48,24 @@ def export(
     citation: str | None = None,
     **options: object,
 ) -> Path:
-    """Write Parquet shards, tokenizers and a card, which stock `datasets` reads. Returns the folder.
+    """Write Parquet files, tokenizers and a dataset card that `datasets` can read alone. Returns the folder.
 
     Args:
-        folder: A new folder, or an earlier export. Configs of the same names are replaced, and others stay.
-        source: The names of one or more configs, or a dataset or stream as `prepare` takes it.
+        folder: A new folder, or an earlier export. Configs with the same names are replaced, and others are kept.
+        source: One or more config names, or a dataset or stream as for `prepare`.
         steps: Steps or functions to run on the text first.
-        tokenizer: As for `prepare`.
-        tokenized: Whether to add a config `NAME_tokenized`, with a row of ids for each text.
-        config_name: The name to export one source under. That of a dataset is "default" otherwise.
-        cache_key: The version of your own `steps`, which otherwise run each time.
-        title: The card's title. This and the next five stay as they were in a later export that leaves them out.
-        description: What the text is.
-        license: The Hub's id for its licence, such as "cc-by-4.0", or the name of another.
-        languages: The codes of its languages. For pairs they are also the source and the target.
+        tokenizer: A built-in name, a path, a Hub id, a tokenizer object, or "train".
+        tokenized: If True, add a config `NAME_tokenized` with the token ids of each text.
+        config_name: The name to export a single source under. For a dataset, the default is "default".
+        cache_key: A version name for your own `steps`. Without it, they run every time.
+        title: The title of the card. A later export keeps this and the next five fields unless it sets them again.
+        description: A description of the text.
+        license: The Hub's id for the licence, such as "cc-by-4.0", or the name of any other licence.
+        languages: The language codes. For translation pairs, these are also the source and the target.
         origin: Where the text came from.
-        citation: How to cite it, usually in BibTeX.
-        **options: Those that clean train, as for `prepare`; those of `load_dataset` for a config's name; or
-            `columns` for a dataset.
+        citation: How to cite the data, usually in BibTeX.
+        **options: The cleaning options of `prepare`, the options of `load_dataset` for a config name, or `columns` for
+            a dataset.
 
     Example:
         >>> export("exported", "ptb", sample=True).name
@@ -170,7 +170,7 @@ def _stage(
     if tokenized:
         entry["section"] += f"\n\n### Token ids\n\nThe config `{name}{IDS_SUFFIX}` has the same rows as token ids."
     if entry["licence"] is None:
-        logger.warning("The card names no licence for %s. license= sets one.", name)
+        logger.warning("The card names no licence for %s. To set one, pass license=.", name)
     return entry
 
 

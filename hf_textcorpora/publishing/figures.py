@@ -39,16 +39,16 @@ def _rows(report: Report, plain: Callable[[str], str]) -> list[list[str]]:
         "rows": lambda split: split["rows"],
         "characters": lambda split: split["characters"],
         "tokens": lambda split: split.get("tokens"),
-        **{f"{first['length_unit']} a row, {name}": _length(name) for name in first["lengths"]},
-        "tokens a word": lambda split: "tokens" in split and f"{split['tokens_per_word']:.2f}",
-        "bytes a token": lambda split: "tokens" in split and f"{split['bytes_per_token']:.2f}",
+        **{f"{first['length_unit']} per row, {name}": _length(name) for name in first["lengths"]},
+        "tokens per word": lambda split: "tokens" in split and f"{split['tokens_per_word']:.2f}",
+        "bytes per token": lambda split: "tokens" in split and f"{split['bytes_per_token']:.2f}",
         "unknown tokens": lambda split: "tokens" in split and f"{split['unknown_rate']:.3%}",
-        "commonest unknowns": lambda split: ", ".join(
+        "most common unknowns": lambda split: ", ".join(
             f"{plain(text[:30])} ({count:,})" for text, count in split.get("commonest_unknowns", [])[:5]
         ),
         "duplicate rows": lambda split: split["duplicate_rows"],
         "near-duplicate rows": lambda split: split.get("near_duplicate_rows"),
-        "sources that recur with another target": lambda split: split.get("sources_with_another_target"),
+        "repeated sources with a different target": lambda split: split.get("sources_with_another_target"),
         "rows also in train": lambda split: split["rows_in_train"],
         "rows whose source is in train": lambda split: split.get("sources_in_train"),
         "rows that overlap with train": lambda split: split.get("rows_overlapping_train"),
@@ -100,7 +100,7 @@ def plot(report: Report, path: Path) -> None:
         edges = [max(bars[0]["from"], 0.5), *(bar["to"] + 1 for bar in bars)]
         shares = [100 * bar["rows"] / max(figures["rows"], 1) for bar in bars]
         axes.stairs(shares, edges, label=printable(split).replace("$", r"\$"), linewidth=2)
-        axes.set(xlabel=f"{figures['length_unit']} a row", ylabel="% of rows")
+        axes.set(xlabel=f"{figures['length_unit']} per row", ylabel="% of rows")
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:,g}")
     axes.legend(frameon=False)

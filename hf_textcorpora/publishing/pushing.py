@@ -1,15 +1,14 @@
 """An export's own files to a dataset repository on the Hub, in commits that a later push need not repeat."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 
-import httpx2
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
-from huggingface_hub.utils import parse_ratelimit_headers
+from huggingface_hub.utils import httpx, parse_ratelimit_headers
 
 from hf_textcorpora.core.folders import MANIFEST, Manifest
 from hf_textcorpora.publishing.exporting import CARD, is_shard_of
@@ -17,7 +16,7 @@ from hf_textcorpora.publishing.exporting import CARD, is_shard_of
 ATTEMPTS, FILES_A_COMMIT = 3, 50
 # A rate limit is waited out more often than a failure is retried, but not for longer than this each time.
 RATE_LIMITED_ATTEMPTS, LONGEST_WAIT = 10, 3600
-FAILED = "The push to {repo_id} failed. Run it again to go on where it stopped."
+FAILED = "The push to {repo_id} failed. Run it again to continue where it stopped."
 ADVICE = {
     401: "The Hub did not accept the token. Log in with `hf auth login`, or set HF_TOKEN.",
     403: "The token may not write to {repo_id}. Use one with write access to that name.",
@@ -41,7 +40,7 @@ def push(folder: Path, repo_id: str, *, public: bool = False, have_the_rights: b
             for outcome in _commits(folder, manifest, repo_id, public):  # noqa: B007
                 attempt = 1
             return outcome
-        except (HfHubHTTPError, httpx2.HTTPError) as error:
+        except (HfHubHTTPError, httpx.HTTPError) as error:
             status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
             wait = _wait_asked_for(error.response.headers) if isinstance(error, HfHubHTTPError) else None
             most = RATE_LIMITED_ATTEMPTS if status == 429 else ATTEMPTS if status is None or status >= 500 else 1
@@ -54,7 +53,7 @@ def push(folder: Path, repo_id: str, *, public: bool = False, have_the_rights: b
         attempt += 1
 
 
-def _wait_asked_for(headers: httpx2.Headers) -> float | None:
+def _wait_asked_for(headers: Mapping[str, str]) -> float | None:
     """In seconds. The client waits by itself for uploads, but not for a commit."""
     if (asked := headers.get("Retry-After", "")).isdecimal():
         return int(asked)
@@ -74,7 +73,7 @@ def _commits(folder: Path, manifest: Manifest, repo_id: str, public: bool) -> It
         # Asked again, since a bare name may belong to a repository that was there already.
         info = api.dataset_info(repo_id)
     if not info.private and not public:
-        raise PermissionError(f"{repo_id} is public, so anyone could read these files. Pass --public to go on.")
+        raise PermissionError(f"{repo_id} is public, so anyone could read these files. Pass --public to push anyway.")
     there, names = {file.rfilename for file in info.siblings or []}, manifest.details
     # A shard is named for its content, so one that is there is finished.
     shards = [name for name in manifest.files if is_shard_of(name, names) and name not in there]

@@ -87,7 +87,7 @@ def merged_readme(path: Path, earlier: Corpora, corpora: Corpora, locate: Callab
     try:
         card = DatasetCard(path.read_text(encoding="utf-8-sig"))
     except (yaml.YAMLError, ValueError) as error:
-        raise ValueError(f"The metadata at the top of {path} cannot be read. Mend or delete it. {error}") from None
+        raise ValueError(f"The metadata at the top of {path} cannot be read. Fix or delete it. {error}") from None
     theirs, old, new = card.data.to_dict(), _metadata(earlier, locate), _metadata(corpora, locate)
     theirs |= {
         key: value for key, value in new.items() if key in OF_THE_FILES or theirs.get(key) in (None, old.get(key))
@@ -100,5 +100,7 @@ def merged_readme(path: Path, earlier: Corpora, corpora: Corpora, locate: Callab
         elif earlier[name]["section"] in body:
             body = body.replace(earlier[name]["section"], entry["section"])
         elif earlier[name]["section"] != entry["section"]:
-            logger.warning("You have edited what %s says of %s, so it stays. Check its figures.", path, name)
+            logger.warning(
+                "You have edited the section of %s about %s, so it was not updated. Check its figures.", path, name
+            )
     return card_text(DatasetCardData(**theirs), body)

@@ -63,11 +63,12 @@ def report(
     """Count the rows, characters, tokens, lengths, unknown tokens and duplicates of each split, as plain JSON.
 
     Args:
-        dataset: Rows of text: a `Dataset`, a `DatasetDict` or their streaming forms.
-        tokenizer: A tokenizer, or what `load_tokenizer` takes. Lengths are then in tokens, template included, and
-            otherwise in characters.
-        columns: The text to count. By default it is `text`, or else every column of strings but a label.
-        near: Also count the near-duplicates, and the rows that share 13 words with train. That takes further passes.
+        dataset: Untokenized rows: a `Dataset`, a `DatasetDict` or a stream.
+        tokenizer: A tokenizer, or a name for `load_tokenizer`. With one, lengths are in tokens, including special
+            tokens, and the result has `tokens_per_word` and `bytes_per_token`. Without one, lengths are in characters.
+        columns: The text columns to count. By default it is `text`, or else every string column except labels.
+        near: If True, also count near-duplicates and rows that share 13 consecutive words with train. This reads the
+            data again.
 
     Example:
         >>> report(Dataset.from_dict({"text": ["the aer", "the aer"]}), "ptb")["train"]["duplicate_rows"]

@@ -35,16 +35,16 @@ def apply(
     num_proc: int | None = None,
     cache_key: str | None = None,
 ) -> Data:
-    """Run steps over a `Dataset`, a `DatasetDict` or their streaming forms, and return the same kind.
+    """Run steps over a `Dataset`, a `DatasetDict` or a stream in one pass, and return the same type.
 
-    Once a step has made ids, the text columns are dropped. `label` and `labels` never are.
+    After a step has produced token ids, the text columns are removed. `label` and `labels` are always kept.
 
     Args:
-        dataset: The rows.
-        *steps: Our steps, subclasses of `Step`, or functions from a dict of lists to a dict of lists.
-        keep: Text columns to keep beside the ids.
-        num_proc: A number of threads. It never changes the result.
-        cache_key: The version of your own steps and functions. Without it, a pipeline that has any runs each time.
+        dataset: The input rows.
+        *steps: Built-in steps, subclasses of `Step`, or functions that take and return a dict of lists.
+        keep: The text columns to keep in the result.
+        num_proc: The number of threads. It does not change the result.
+        cache_key: A version name for your own steps and functions. Without it, a pipeline that has any is not cached.
 
     Example:
         >>> apply(Dataset.from_dict({"text": ["the aer"]}), Tokenize(load_tokenizer("ptb")), Pack(2)).to_dict()
@@ -94,7 +94,9 @@ def _features(schema: pa.Schema, before: Features, pipeline: Pipeline) -> Featur
 
 def _dataset(dataset: Dataset, pipeline: Pipeline, key: str | None, threads: int | None) -> Dataset:
     if dataset.format["type"] == "custom":
-        raise ValueError("apply reads the stored rows, and would miss with_transform. Pass that function as a step.")
+        raise ValueError(
+            "apply reads the stored rows, so it would ignore with_transform. Pass that function as a step."
+        )
     counts = Counts()
     results = _results(dataset, pipeline, counts, threads)
     if dataset.cache_files:

@@ -40,7 +40,9 @@ class SelectColumns(ColumnStep):
         wanted = {name for path in self.paths for name in (path, path.partition(".")[0])}
         for name in LABEL_COLUMNS:
             if name in table.column_names and name not in wanted:
-                context.counts.add(f"cells of {name} left out, as {self.reader} does not read them", len(table))
+                context.counts.add(
+                    f"values of {name} dropped because the task {self.reader} does not use them", len(table)
+                )
         return Change({name: table[name] for name in table.column_names if name in wanted}, replaces_all=True)
 
     def run(self, tables: Iterable[pa.Table], context: Context) -> Iterator[pa.Table]:

@@ -20,17 +20,18 @@ REASON = "overlap with an evaluation text"
 
 
 class Decontaminate(ColumnStep):
-    """Drops and counts rows that share `n` words in a row with an evaluation text, whatever the case and punctuation.
+    """Drops rows that share `n` consecutive words with an evaluation text. Case and punctuation are ignored.
 
-    A word is a run of letters and digits, or one character of a script without spaces. An evaluation text of fewer
-    than `n` words matches only a text that has just those words. Each side of a pair is a text of its own. In a
-    `DatasetDict`, the validation and test splits are left as they are.
+    A word is a run of letters and digits, or one character of a script that has no spaces. An evaluation text of fewer
+    than `n` words matches only a text with exactly the same words. Each side of a pair is compared separately. In a
+    `DatasetDict`, the validation and test splits are not changed.
 
     Args:
-        against: The evaluation texts: a list of strings, a dataset or stream, or a mapping of several.
-        columns: The columns to compare. By default they are those that a model would read.
-        n: The number of words.
-        dropped: A folder for `SPLIT.contaminated.jsonl`, which shows each dropped row beside the text that it matched.
+        against: The evaluation texts: a list of strings, a dataset, a stream, or a dict of these.
+        columns: The columns to compare. By default these are the columns that a model would read.
+        n: The number of consecutive words.
+        dropped: A folder for the file `SPLIT.contaminated.jsonl`, which lists each dropped row with the text that it
+            matched.
 
     Example:
         >>> rows = Dataset.from_dict({"text": ["And the tide, rose again", "the tide fell"]})
@@ -114,7 +115,7 @@ class Decontaminate(ColumnStep):
 
     def change(self, table: pa.Table, context: Context) -> Change:
         if self.writes_files and len(table):
-            raise TypeError("dropped= needs to know where a split ends, which map cannot tell. Use apply.")
+            raise TypeError("dropped= needs to know where a split ends, so it does not work with map. Use apply.")
         return self._without(self._matches(table, context.first_row), context)
 
     def run(self, tables: Iterable[pa.Table], context: Context) -> Iterator[pa.Table]:

@@ -21,17 +21,18 @@ from hf_textcorpora.steps.row_texts import dropped_file, joined, texts_of, whole
 from hf_textcorpora.steps.step import Change, ColumnStep, Context
 
 NGRAM = 5
-NEEDS_APPLY = "Deduplicate must see a whole split in order, which map cannot give. Use apply."
+NEEDS_APPLY = "Deduplicate must see a whole split in order, so it does not work with map. Use apply."
 
 
 class Deduplicate(ColumnStep):
-    """Drops and counts each row that an earlier row of its split matches. Plain `map` cannot run it.
+    """Drops each row that duplicates an earlier row of its split. It works with `apply`, but not with `map`.
 
     Args:
-        columns: The columns to compare. By default they are those that a model would read.
-        near: Also drop rows that share most of their 5-grams, whatever the case and punctuation. MinHash finds
-            nearly all with a Jaccard similarity of 0.9, and half of those with 0.69. Shorter rows are compared whole.
-        dropped: A folder for `SPLIT.duplicates.jsonl`, which shows each dropped row beside the row that it matched.
+        columns: The columns to compare. By default these are the columns that a model would read.
+        near: If True, also drop rows that share most of their word 5-grams, ignoring case and punctuation. MinHash
+            finds nearly all pairs with a Jaccard similarity of 0.9, and half of those with 0.69.
+        dropped: A folder for the file `SPLIT.duplicates.jsonl`, which lists each dropped row with the row that it
+            matched.
 
     Example:
         >>> rows = Dataset.from_dict({"text": ["The tide rose.", "the tide rose", "The tide rose."]})

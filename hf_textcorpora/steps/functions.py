@@ -54,7 +54,7 @@ class MapFunction(FunctionStep):
                     f"{self.name} changed the number of rows and did not return {name!r}, which would be lost. "
                     "Return every column, or drop rows with Filter(function)."
                 )
-            context.counts.add(f"cells of {name} left out, as {self.name} changed the number of rows", len(table))
+            context.counts.add(f"values of {name} dropped because {self.name} changed the number of rows", len(table))
         context.counts.add(f"rows dropped by {self.name}", max(len(table) - len(result), 0))
         return Change(columns, replaces_all=True)
 
@@ -69,10 +69,10 @@ def _typed_like(column: pa.ChunkedArray, table: pa.Table, name: str) -> pa.Chunk
 
 
 class Filter(FunctionStep):
-    """Keeps the rows for which a function says True, and counts the others.
+    """Keeps the rows for which a function returns True, and counts the rows that it drops.
 
     Args:
-        function: Gets a batch as a dict of lists, and returns a bool for each row.
+        function: It takes a batch as a dict of lists, and returns one bool per row.
 
     Example:
         >>> rows = Dataset.from_dict({"text": ["a", "abc"], "label": [0, 1]})

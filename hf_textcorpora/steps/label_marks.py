@@ -32,10 +32,11 @@ class LabelMarks(ColumnStep):
         # A letter has two bytes and a space has one.
         if len(odd := (data.lengths - lengths != marks.labels.lengths).nonzero()[0]):
             raise ValueError(
-                f"In {name_row(odd[0], context.first_row)}, text and original have other letters, so the marks cannot "
+                f"In {name_row(odd[0], context.first_row)}, text and original have different letters, so the marks "
+                f"cannot "
                 "be matched to them. A step that changes one must change the other."
             )
-        context.counts.add("letters with marks that exclude each other, of which one is kept", marks.clashes)
+        context.counts.add("letters with conflicting marks, of which one is kept", marks.clashes)
         spaces = (data.values < 0x80).nonzero()[0]
         is_letter = np.ones(lengths.sum(), bool)
         is_letter[(spaces + np.arange(len(spaces))) // 2] = False

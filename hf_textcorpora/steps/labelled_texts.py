@@ -21,7 +21,7 @@ from hf_textcorpora.tokenization.specials import PLACEHOLDER, FastTokenizer, bac
 def spelled_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """As text without outer spaces. An empty one is null."""
     if pa.types.is_nested(column.type):
-        raise ValueError(f"Classification takes one label a row, and these have the type {column.type}.")
+        raise ValueError(f"Classification takes one label per row, and these have the type {column.type}.")
     words = pc.utf8_trim_whitespace(one_chunk(column).cast(pa.string()))
     return pc.if_else(pc.equal(words, ""), None, words)
 
@@ -77,7 +77,7 @@ class TokenizeTogether(Tokenizing):
         self._template = _template_of(tokenizer, len(columns))
         self._room = (max_length or 1 << 30) - len(self._template) + len(columns)
         if self._room < len(columns):
-            raise ValueError(f"max_length={max_length} leaves no room for text beside the special tokens.")
+            raise ValueError(f"max_length={max_length} leaves no room for text after adding the special tokens.")
 
     @property
     def text_paths(self) -> Sequence[str]:

@@ -16,14 +16,14 @@ SLACK = 10
 
 
 class LengthRatio(ColumnStep):
-    """Drops and counts pairs of which one side is many times as long as the other.
+    """Drops translation pairs in which one side is much longer than the other.
 
-    Length is in characters, plus ten. A Chinese character or a Korean syllable counts as three.
+    The length of a side is its number of characters plus ten. A Chinese character or a Korean syllable counts as three.
 
     Args:
-        source: The source column, or a dotted path.
-        target: The target column.
-        max_ratio: The largest ratio of lengths that is kept.
+        source: The source column, or a dotted path such as "translation.en".
+        target: The target column, or a dotted path.
+        max_ratio: The largest length ratio that is kept.
 
     Example:
         >>> rows = Dataset.from_dict({"en": ["Yes.", "Yes."], "fr": ["Oui.", "Oui. " * 20]})

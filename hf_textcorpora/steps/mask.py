@@ -13,13 +13,13 @@ from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class Mask(ColumnStep):
-    """Writes the masks and labels that `MaskedLMCollator` gives each row in epoch 0 with the same seed.
+    """Applies fixed masks for evaluation. They equal those of `MaskedLMCollator` in epoch 0 with the same seed.
 
     Args:
-        tokenizer: The tokenizer that made the rows. It needs a mask token.
-        probability: The share of a row's ordinary tokens that are targets.
-        whole_word: Whether the tokens of a word are chosen together.
-        seed: With the row, it decides the mask.
+        tokenizer: The tokenizer that produced the rows. It must have a mask token.
+        probability: The share of each row's tokens to predict. Special tokens are never chosen.
+        whole_word: If True, all tokens of a word are chosen together.
+        seed: The random seed. A mask depends only on it and the row.
 
     Example:
         >>> apply(Dataset.from_dict({"input_ids": [[1, 5, 2]]}), Mask(load_tokenizer("arabic")))["labels"][:]
@@ -36,7 +36,7 @@ class Mask(ColumnStep):
 
     def change(self, table: pa.Table, context: Context) -> Change:
         if "labels" in table.column_names:
-            raise ValueError("Mask writes labels, and these rows have some already. Remove that column first.")
+            raise ValueError("Mask writes labels, but these rows already have labels. Remove that column first.")
         if "input_ids" in table.column_names:
             table = table.select([name for name in ("input_ids", "attention_mask") if name in table.column_names])
         bare = Columns().group_table(table, "Mask", context.first_row).inputs().tokens

@@ -21,15 +21,15 @@ Streams = dict[str, np.ndarray]
 
 
 class Pack(ColumnStep):
-    """Makes rows of about one length, with every column that has a value for each token.
+    """Packs tokenized rows into rows of up to `length` tokens. No token is lost.
 
     Args:
-        length: The most tokens of a row.
-        strategy: "concat" cuts all rows, end to end, into blocks. "best_fit" keeps rows whole unless they are too
-            long, and adds `position_ids` and `seq_lengths`, which tell where each begins.
-        overlap: A concatenated block starts with this many tokens from the end of the one before.
-        token_columns: Further columns with a value for each token.
-        row_columns: Lists that belong to the whole row. Like any such value they are left out, and counted.
+        length: The maximum number of tokens per row.
+        strategy: "concat" joins all rows and cuts them into blocks. "best_fit" splits an example only if it is too
+            long, and adds `position_ids` and `seq_lengths`, which show where each example begins.
+        overlap: For "concat", the number of tokens that each block repeats from the end of the previous one.
+        token_columns: Extra columns that have one value per token. They are packed with the ids.
+        row_columns: List columns that describe the whole row. Like all per-row values, they are dropped and counted.
 
     Example:
         >>> apply(Dataset.from_dict({"input_ids": [[1, 2, 3], [4, 5], [6]]}), Pack(4, "best_fit")).to_dict()
@@ -51,7 +51,7 @@ class Pack(ColumnStep):
         check_choice("strategy", strategy, ("concat", "best_fit"))
         check_count("overlap", overlap, least=0)
         if overlap >= length or (overlap and strategy != "concat"):
-            raise ValueError(f'overlap={overlap} needs the strategy "concat" and a length above it.')
+            raise ValueError(f'overlap={overlap} needs the strategy "concat" and a length greater than the overlap.')
         self.length, self.strategy, self.overlap = length, strategy, overlap
         self._columns = Columns(token_columns, row_columns)
 
@@ -81,7 +81,7 @@ class Pack(ColumnStep):
             )
         for name in table.column_names:
             if name not in (*sequence.columns, "attention_mask", EDGES, *droppable_text(table.schema)):
-                context.counts.add(f"cells of {name} left out, as Pack needs one value a token", len(table))
+                context.counts.add(f"values of {name} dropped because Pack needs one value per token", len(table))
         return sequence
 
     def _streams(self, table: pa.Table, context: Context) -> Streams:
@@ -100,7 +100,9 @@ class Pack(ColumnStep):
             streams = self._streams(table, replace(context, first_row=first_row))
             if held:
                 if held.keys() != streams.keys():
-                    raise ValueError(f"Pack: only some rows have one value a token in {held.keys() ^ streams.keys()}.")
+                    raise ValueError(
+                        f"Pack: only some rows have one value per token in {held.keys() ^ streams.keys()}."
+                    )
                 streams = {name: np.concatenate([held[name], values]) for name, values in streams.items()}
             blocks, held = self._blocks(streams, final=False)
             continued |= len(blocks["input_ids"]) > 0

@@ -13,16 +13,16 @@ from hf_textcorpora.tokenization.specials import FastTokenizer, Specials
 
 
 class Pad(ColumnStep):
-    """Brings every sequence of a row to one length, each with a mask of its own. Labels are padded with -100.
+    """Pads every sequence to a fixed length, and adds an attention mask for each. Labels are padded with -100.
 
-    A longer row is cut and counted. Its ids keep their end token, but that is no longer a target.
+    A longer row is truncated and counted. It keeps its end token as an input, but not as a target.
 
     Args:
-        tokenizer: The tokenizer that made the rows.
-        length: The tokens of a row.
-        side: "left" also adds `position_ids`.
-        token_columns: Further columns with a value for each token, which are padded with 0.
-        row_columns: Lists that belong to the whole row, and stay as they are.
+        tokenizer: The tokenizer that produced the rows.
+        length: The number of tokens per row.
+        side: "right" or "left". Left padding also adds `position_ids`.
+        token_columns: Extra columns that have one value per token. They are padded with 0.
+        row_columns: List columns that describe the whole row. They are not changed.
 
     Example:
         >>> apply(Dataset.from_dict({"input_ids": [[1, 5, 2]]}), Pad(load_tokenizer("arabic"), 4)).to_dict()

@@ -31,12 +31,12 @@ class Pipeline:
             raise ValueError("apply needs at least one step, such as Tokenize(tokenizer).")
         pipeline = cls([step if isinstance(step, Step) else MapFunction(step) for step in steps], as_names(keep))
         if pipeline.keep and any(step.merges_rows for step in pipeline.steps):
-            raise ValueError(f"keep={keep!r} cannot be had with Pack, since a packed row comes from several rows.")
+            raise ValueError(f"keep={keep!r} cannot be used with Pack, since a packed row comes from several rows.")
         written = Counter(name for step in pipeline.steps for name in step.id_columns)
         if twice := [name for name, times in written.items() if times > 1]:
             raise ValueError(
                 f"Two steps write {twice[0]!r}, so the second would overwrite the first. "
-                'Name another column for each, as in output="chosen_ids" and output="rejected_ids".'
+                'Give each step its own column, as in output="chosen_ids" and output="rejected_ids".'
             )
         return pipeline
 

@@ -40,7 +40,9 @@ def compared_columns(schema: pa.Schema, columns: Sequence[str] | None) -> list[s
     strings = [path for path in paths if is_string(flat.field(path).type) and path not in LABEL_COLUMNS]
     usual = [["text"], ["post", "response"], [path for path in paths if path.startswith("translation.")], strings]
     if (found := next((names for names in (*usual, ["input_ids"]) if names and {*names} <= {*paths}), None)) is None:
-        raise ValueError(f"There is no text to compare among the columns {schema.names}. Name some in columns=.")
+        raise ValueError(
+            f"There is no text to compare among the columns {schema.names}. Choose the columns with columns=."
+        )
     return found
 
 

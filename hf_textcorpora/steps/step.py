@@ -56,10 +56,10 @@ class Change:
 
 
 class Step(ABC):
-    """The base class of a step on Arrow tables. Write `transform`, and it runs in `apply`, `prepare` and plain `map`.
+    """The base class for your own steps on Arrow tables. They work in `apply`, `prepare` and `Dataset.map`.
 
-    A step gets the tables of a split one after another, in order, each of about a megabyte. Call `count` for whatever
-    it drops or cuts. If it must see the whole split first, also write `first_pass`.
+    Implement `transform`. It receives the tables of a split in order, each of about one megabyte. Call `count` to
+    report what the step drops or changes. If the step must see the whole split first, also implement `first_pass`.
 
     Example:
         >>> import pyarrow.compute as pc
@@ -173,7 +173,7 @@ class Step(ABC):
 
     def __call__(self, batch: Mapping[str, Any] | pa.Table, indices: Sequence[int] | None = None) -> Any:
         if self.needs_first_pass:
-            raise TypeError(f"{type(self).__name__} needs a first pass, which map cannot give. Use apply.")
+            raise TypeError(f"{type(self).__name__} needs a first pass, so it does not work with map. Use apply.")
         self.begin()
         table = as_table(batch, self.text_paths, self.json_paths)
         # A book in a thousand parts must not bring a thousand copies of its text.
@@ -190,7 +190,12 @@ class Step(ABC):
         for what in counts.totals.keys() - self._warned:
             self._warned |= {what}
             name, count = type(self).__name__, counts.totals[what]
-            logger.warning("%s: %s %s in one batch. apply() counts a whole split.", name, f"{count:,}", what)
+            logger.warning(
+                "%s: %s %s in one batch. This is logged once; apply() reports the total for a whole split.",
+                name,
+                f"{count:,}",
+                what,
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """`datasets` hashes this to key its cache, so it has our code's version and nothing that use changes."""

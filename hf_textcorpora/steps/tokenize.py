@@ -21,19 +21,20 @@ from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class Tokenize(Tokenizing):
-    """Gives each row exactly `tokenizer(text)["input_ids"]`, many times faster.
+    """Tokenizes a text column. The ids equal `tokenizer(text)["input_ids"]`, but are computed much faster.
 
     Args:
-        tokenizer: A fast tokenizer. With None, the text is ids with spaces between them.
+        tokenizer: A `transformers` tokenizer. With None, the text is read as ids that are separated by spaces.
         column: The text column, or a dotted path such as "translation.en".
-        output: The column to write.
-        append_eos: Adds an end token where the text has ended and has none.
-        max_length: The most tokens of a row, special tokens included.
-        overflow: Whether a longer row is split at spaces into several, truncated, dropped, or an error.
-        on_unknown: Whether unknown tokens are counted, or an error.
-        add_special_tokens: False leaves out the tokenizer's template.
-        token_columns: Columns with a value for each token, which are cut with the ids.
-        row_columns: Lists that belong to the whole row, which each part gets.
+        output: The name of the column of ids.
+        append_eos: If True, add an end token to each text that does not already get one.
+        max_length: The maximum number of tokens per row, including special tokens.
+        overflow: What to do with a longer row: "split" it at spaces into several rows, "truncate" it, "drop" it, or
+            raise an "error".
+        on_unknown: Whether to "count" unknown tokens or to raise an "error".
+        add_special_tokens: If False, do not add the tokenizer's special tokens, such as BOS and EOS.
+        token_columns: Extra columns that have one value per token. They are split or truncated with the ids.
+        row_columns: List columns that describe the whole row. Each part of a split row gets a copy.
 
     Example:
         >>> step = Tokenize(load_tokenizer("ptb"), max_length=3)

@@ -36,25 +36,27 @@ TrainOn = Literal["assistant", "last", "all"]
 
 
 class TokenizeChat(Tokenizing):
-    """Makes `input_ids` and `labels` of conversations. Each turn is trained on as the model will see it and say it.
+    """Turns conversations into `input_ids` and `labels`, with the model's own chat template.
 
-    Any chat template serves as it is. Turns share a row unless the template rewrites earlier ones. A turn with
-    `weight` 0 is context and no target. The column `tools` is read too, if there is one.
+    Each turn is trained in the context that the model will see at inference. The turns of a conversation share one row,
+    unless the template rewrites earlier turns. A turn with `weight` 0 is used only as context. The column `tools` is
+    also read, if there is one.
 
     Args:
         tokenizer: A fast tokenizer.
-        column: The column of messages, each with a `role` and a `content`.
-        max_length: The most tokens of a row.
-        overflow: "split" goes on in further rows, cut between turns. "truncate" cuts rows short, and "drop" and "error"
-            apply to the whole conversation.
-        train_on: Every turn of the "assistant", only its "last", or "all" tokens.
-        chat_template: Jinja to use in place of the tokenizer's. If there is neither, it is a plain default one.
+        column: The column of messages. Each message has a `role` and a `content`.
+        max_length: The maximum number of tokens per row.
+        overflow: What to do with a longer conversation: "split" it between turns into several rows, "truncate" it,
+            "drop" it, or raise an "error".
+        train_on: Which tokens are targets: every "assistant" turn, only the "last" one, or "all" tokens.
+        chat_template: A Jinja template to use instead of the tokenizer's. If there is neither, a simple default is
+            used.
         template_options: Variables for the template, such as `{"enable_thinking": False}`.
-        date: The day for templates that print one. By default it is today.
-        stop_tokens: The tokens at which generation stops, beside the end token. By default they are those of the
-            generation config that lies beside the tokenizer.
-        on_error: "skip" skips and counts a conversation that the template cannot show.
-        output: The column of ids to write. With "chosen_ids", the labels are `chosen_labels`.
+        date: The date for templates that print one. By default it is today.
+        stop_tokens: The tokens at which generation stops, in addition to the end token. By default they come from the
+            generation config that was saved with the tokenizer.
+        on_error: "raise" an error for a conversation that the template cannot render, or "skip" and count it.
+        output: The name of the column of ids. With "chosen_ids", the labels are named `chosen_labels`.
 
     Example:
         >>> tokenizer = load_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -94,7 +96,7 @@ class TokenizeChat(Tokenizing):
         self._layouts = Layouts(template, whole=train_on == "all")
         if chat_template is None and not tokenizer.chat_template:
             logger.warning(
-                "This tokenizer has no chat template, so a plain one is used. For inference, set "
+                "This tokenizer has no chat template, so a simple default one is used. For inference, set "
                 "tokenizer.chat_template = step.chat_template, as prepare does."
             )
 
@@ -165,7 +167,7 @@ class TokenizeChat(Tokenizing):
                     f"Column {self.column!r}, {name_row(row, context.first_row)}: {printable(cause)}. "
                     'Fix it, pass another chat_template, or pass on_error="skip" to skip such conversations.'
                 )
-            context.counts.add("conversations skipped, as the chat template cannot show them")
+            context.counts.add("conversations skipped because the chat template cannot render them")
 
         column = column_at(table, self.column)
         if not holds_messages(column.type):
@@ -178,9 +180,11 @@ class TokenizeChat(Tokenizing):
         for row, chat in batch.objects.items():
             if found := self._layouts.template.special_pattern.search(str(chat)):
                 if self._refuses_specials:
-                    batch.fail(row, f"its text spells {found[0]}, which this tokenizer would sanitize")
+                    batch.fail(row, f"its text contains {found[0]}, which this tokenizer would sanitize")
                 else:
-                    context.counts.add("conversations whose text spells a special token, and is read as that token")
+                    context.counts.add(
+                        "conversations whose text contains a special token, which is encoded as that token"
+                    )
         return batch
 
     def _trained(self, batch: ChatBatch, context: Context) -> np.ndarray:
@@ -191,10 +195,12 @@ class TokenizeChat(Tokenizing):
         trained = answers & batch.is_weighted
         context.counts.add("turns with weight 0, which are not trained on", (answers & ~trained).sum())
         openings = chats.starts[chats.lengths > 0]
-        context.counts.add("opening turns that are not trained on, as they have no context", trained[openings].sum())
+        context.counts.add(
+            "opening turns that are not trained on because they have no context", trained[openings].sum()
+        )
         trained[openings] = False
         last = chats.filter(trained).last(-1)
-        context.counts.add("messages after the last target left out", (chats.offsets[1:] - 1 - last)[last >= 0].sum())
+        context.counts.add("messages after the last target skipped", (chats.offsets[1:] - 1 - last)[last >= 0].sum())
         return np.isin(chats.values, last) if self.train_on == "last" else trained
 
     def _limited(self, rows: Rows, conversations: int, context: Context) -> Rows:
@@ -210,5 +216,5 @@ class TokenizeChat(Tokenizing):
         starts, lengths = rows.ids.starts, np.minimum(rows.ids.lengths, self.max_length)
         labels = rows.labels.spans(starts, lengths)
         kept = labels.rows_with(labels.values != IGNORED)
-        context.counts.add("rows dropped, as no target is left after the cut", len(labels) - len(kept))
+        context.counts.add("rows dropped because no target is left after truncation", len(labels) - len(kept))
         return Rows(rows.ids.spans(starts[kept], lengths[kept]), labels.take(kept), rows.sources[kept], rows.notes)

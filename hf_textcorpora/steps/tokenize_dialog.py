@@ -15,16 +15,16 @@ from hf_textcorpora.tokenization.specials import FastTokenizer
 
 
 class TokenizeDialog(Tokenizing):
-    """Makes a row of post, separator, response and end token, with labels on the last two.
+    """Joins a post, a separator, a response and an end token into one row. The last two are the targets.
 
     Args:
-        tokenizer: A fast tokenizer. Its end token separates if it has no separator.
+        tokenizer: A `transformers` tokenizer. If it has no separator token, its end token is the separator.
         post: The column of posts.
         response: The column of responses.
-        max_length: The most tokens of a row. To fit, the post loses its start.
-        overflow: A response that still does not fit is truncated and gets no end token, or is split over further rows,
-            each of which starts with the last token of the one before. "drop" and "error" apply to any longer row.
-        output: The column of ids to write. With "chosen_ids", the labels are `chosen_labels`.
+        max_length: The maximum number of tokens per row. To make a row fit, the start of the post is removed first.
+        overflow: If the response still does not fit, "truncate" it without an end token, or "split" it over several
+            rows that overlap by one token. "drop" and "error" apply to every row that is too long.
+        output: The name of the column of ids. With "chosen_ids", the labels are named `chosen_labels`.
 
     Example:
         >>> rows = Dataset.from_dict({"post": ["the aer"], "response": ["the"]})

@@ -16,19 +16,19 @@ from hf_textcorpora.tokenization.specials import FastTokenizer, is_python_only
 
 
 class TokenizePairs(Tokenizing):
-    """Makes `input_ids` from the source and `labels` from the target, each in its own tokenizer's template.
+    """Tokenizes a source into `input_ids` and a target into `labels`, for encoder-decoder models.
 
     Args:
-        tokenizer: A fast tokenizer.
-        source: The source column, or a dotted path.
-        target: The target column.
-        target_tokenizer: The target's tokenizer, if it is another.
-        max_length: The most tokens of each side.
-        overflow: Whether a longer pair is truncated, dropped, or an error. A source that is cut keeps its end token,
-            and a target that is cut gets none.
-        append_eos: Ends both sides where the template does not.
+        tokenizer: A `transformers` tokenizer.
+        source: The source column, or a dotted path such as "translation.en".
+        target: The target column, or a dotted path.
+        target_tokenizer: The tokenizer for the target, if it is a different one.
+        max_length: The maximum number of tokens on each side.
+        overflow: What to do with a longer pair: "truncate" it, "drop" it, or raise an "error". A truncated source keeps
+            its end token, and a truncated target does not.
+        append_eos: If True, add an end token to each side that does not already get one.
         prefix: Text to put before each source, such as "translate English to French: ".
-        output: The column of ids to write. With "back_ids", the labels are `back_labels`.
+        output: The name of the column of ids. With "back_ids", the labels are named `back_labels`.
 
     Example:
         >>> rows = Dataset.from_dict({"translation": [{"en": "the", "fr": "aer"}]})

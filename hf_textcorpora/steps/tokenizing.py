@@ -80,7 +80,8 @@ class Tokenizing(ColumnStep):
             if name in table.column_names and name not in (self.text_paths or ()):
                 if is_labels(name):
                     raise ValueError(
-                        f"{type(self).__name__} would overwrite the column {name!r}. Remove or rename that, or name "
+                        f"{type(self).__name__} would overwrite the column {name!r}. "
+                        f"Remove or rename that column, or choose "
                         'other outputs, as in output="chosen_ids".'
                     )
                 context.counts.add(f"rows whose earlier {name} were replaced", len(table))
@@ -163,4 +164,4 @@ def at_places(column: pa.Array, places: Ragged) -> pa.Array:
 
 def count_dropped_bytes(encoder: Encoder, texts: pa.Array, path: str, context: Context) -> None:
     dropped = encoder.count_dropped_bytes(texts)
-    context.counts.add(f"bytes of {path} left out because the tokenizer has no token for them", dropped)
+    context.counts.add(f"bytes of {path} dropped because the tokenizer has no token for them", dropped)

@@ -61,7 +61,9 @@ class CausalLM(ChatTask, TextTask):
         return [*steps, Pack(self.max_length, "best_fit")] if self.pack else steps
 
     def collator(self) -> CausalLMCollator:
-        return CausalLMCollator(self.tokenizer)
+        collator = CausalLMCollator(self.tokenizer)
+        collator.expects_packed = self.packs_by_best_fit and self.max_length is not None
+        return collator
 
     def targets_in(self, table: pa.Table) -> int | None:
         """Every token but the first of each row."""
@@ -77,7 +79,7 @@ class CausalLM(ChatTask, TextTask):
         super().check_model(model)
         if _sees_later_tokens(model.config):
             raise ValueError(
-                f"The task is causal_lm, but {type(model).__name__} sees later tokens. Set is_decoder=True."
+                f"The task is causal_lm, but {type(model).__name__} attends to later tokens. Set is_decoder=True."
             )
 
     def strided_rows(self, texts: Any, stride: int) -> Iterable[pa.Table]:

@@ -62,7 +62,8 @@ class Classification(LabellingTask):
         alike = [name for name in schema.names if name.strip().lower() in ("label", "labels")]
         if (column := wanted or ("label" if "label" in alike or len(alike) != 1 else alike[0])) not in schema.names:
             raise ValueError(
-                f"Classification needs a column {column!r}, and the rows have {schema.names}. Name it in label_column=."
+                f"Classification needs a column {column!r}, and the rows have {schema.names}. "
+                f"Pass its name as label_column=."
             )
         feature = (first.features or {}).get(column)
         stored = feature.names if isinstance(feature, ClassLabel) else None

@@ -109,16 +109,16 @@ def _words_of(rows: Any) -> Iterator[tuple[bytes, bytes]]:
 def diacritize(
     model: Any, tokenizer: FastTokenizer, texts: Sequence[str], *, max_length: int = 256, batch_size: int = 32
 ) -> list[str]:
-    """Put a model's predicted marks on the Arabic letters of any text. Every other character stays as it was.
+    """Add the vowel marks that a model predicts to the Arabic letters of any text. Other characters are unchanged.
 
-    Marks that a letter already has are replaced. A ligature, which stands for several letters, is left alone.
+    Marks that a letter already has are replaced. Ligatures, which stand for several letters, are not changed.
 
     Args:
         model: A model that was trained for the task "diacritization".
-        tokenizer: Its tokenizer.
-        texts: Lines or whole documents. Each line is read on its own.
-        max_length: The tokens that the model sees at once, or fewer if it has fewer positions.
-        batch_size: It does not change the result.
+        tokenizer: The model's tokenizer.
+        texts: A list of lines or whole documents. Each line is processed separately.
+        max_length: The maximum number of tokens that the model sees at once.
+        batch_size: The number of rows per forward pass. It does not change the result.
 
     Example:
         >>> from transformers import BertConfig, BertForTokenClassification

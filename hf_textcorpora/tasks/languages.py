@@ -1,16 +1,14 @@
 """How models and metrics are told the two languages of a translation."""
 
 import copy
-import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from hf_textcorpora.core.counts import logger
 from hf_textcorpora.core.installation import require
+from hf_textcorpora.tokenization.loading import json_beside
 from hf_textcorpora.tokenization.specials import FastTokenizer
 
 # sacrebleu's word splitter for languages without spaces, with the module that it needs.
@@ -28,17 +26,14 @@ def _base(code: str) -> str:
 
 def task_prefix(model: str, languages: Sequence[str]) -> str:
     """What T5 was taught to expect before a source, from the config that lies beside its tokenizer."""
-    from transformers.utils import cached_file
-
-    tasks: dict[str, Any] = {}
-    with suppress(OSError):
-        if model and languages and (path := cached_file(model, "config.json")):
-            tasks = json.loads(Path(path).read_bytes()).get("task_specific_params") or {}
+    tasks = json_beside(model if languages else "", "config.json").get("task_specific_params") or {}
     prefixes = {
         name: task["prefix"] for name, task in tasks.items() if name.startswith("translation") and "prefix" in task
     }
     if prefixes and (name := "translation_{}_to_{}".format(*map(_base, languages))) not in prefixes:
-        logger.warning("%s has no task prefix for %s to %s, so none is used. prefix= sets one.", model, *languages)
+        logger.warning(
+            "%s has no task prefix for %s to %s, so none is used. To set one, pass prefix=.", model, *languages
+        )
     return str(prefixes.get(name, "")) if prefixes else ""
 
 
@@ -61,7 +56,8 @@ def with_language_codes(tokenizer: FastTokenizer, codes: Sequence[str]) -> FastT
         return tokenizer
     alike = [token for token in own if token[:2] in [_base(code)[:2] for code in codes]] or own
     raise ValueError(
-        f"This tokenizer tags each side with a code of its own, and {tuple(codes)} are not among them. Pass its codes "
+        f"This tokenizer marks each side with one of its language codes, and {tuple(codes)} are not among them. "
+        f"Pass its codes "
         f"as languages= or as language_codes=. It has {', '.join(alike[:8])} and others."
     )
 

@@ -183,7 +183,7 @@ class Task(ABC):
 
     def small_config(self, width: int) -> Any:
         """The config of a model that trains in minutes on a CPU."""
-        raise ValueError(f"The task {self.name} has no small model of its own. Name a model.")
+        raise ValueError(f"The task {self.name} has no built-in small model. Pass a model.")
 
     def sample(self, model: Any, batch: dict[str, Any]) -> dict[str, str]:
         """For a batch of one row, the "input" that the model was given and the "output" that it made."""

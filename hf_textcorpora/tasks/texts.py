@@ -36,7 +36,7 @@ class TextTask(Task):
     def between_titles(self, frame: Frame, *, scored: bool = True) -> list[Step]:
         if self.shape.title_column is None:
             return []
-        between = (self.specials.required_end("Telling one book from the next"), *frame.prefix)
+        between = (self.specials.required_end("Separating one book from the next"), *frame.prefix)
         return [SeparateTexts(self.shape.title_column, frame.prefix, between, scored=scored)]
 
     def steps(self, *, training: bool) -> list[Step]:

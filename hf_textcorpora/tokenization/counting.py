@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tokenizers import Tokenizer, normalizers
 
 from hf_textcorpora.core.ragged import Ragged
-from hf_textcorpora.core.strings import code_points, utf8_bytes
+from hf_textcorpora.core.strings import code_points, is_ascii, utf8_bytes
 from hf_textcorpora.core.threads import ordered_map
 from hf_textcorpora.tokenization.engines.byte_level import byte_spellings, rows_with_recent_characters
 from hf_textcorpora.tokenization.engines.engine import TokenizerParts
@@ -29,7 +29,7 @@ def count_characters(batches: Iterable[pa.Array], backend: Tokenizer) -> Counter
     return counts
 
 
-def count_words(batches: Iterable[pa.Array], backend: Tokenizer) -> Counter[str]:
+def count_split_words(batches: Iterable[pa.Array], backend: Tokenizer) -> Counter[str]:
     splitter = WordSplitter(TokenizerParts.of(backend))
     counts: Counter[str] = Counter()
     for found in ordered_map(lambda texts: pc.value_counts(_words(texts, splitter)), batches):
@@ -52,6 +52,8 @@ def _words(texts: pa.Array, splitter: WordSplitter) -> pa.Array:
 
 def composed_texts(texts: pa.Array) -> pa.Array:
     """In NFC as `tokenizers` has it, whose Unicode is older than Arrow's."""
+    if is_ascii(utf8_bytes(texts).values):
+        return texts
     composed, recent = pc.utf8_normalize(texts, "NFC"), np.zeros(len(texts), bool)
     recent[rows_with_recent_characters(utf8_bytes(texts))] = True
     if not recent.any():

@@ -37,7 +37,7 @@ class Frame:
             return LARGEST_COUNT // 2
         if (room := max_length - self.size - beside) < least:
             raise ValueError(
-                f"max_length={max_length} leaves no room for text beside {self.size + beside} other tokens."
+                f"max_length={max_length} leaves no room for text after adding {self.size + beside} special tokens."
             )
         return room
 

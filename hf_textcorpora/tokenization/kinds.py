@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
-from hf_textcorpora.tokenization.counting import count_byte_level_words, count_characters, count_words
+from hf_textcorpora.tokenization.counting import count_byte_level_words, count_characters, count_split_words
 from hf_textcorpora.tokenization.merges import fast_bpe
 from hf_textcorpora.tokenization.splits import O200K
 
@@ -89,7 +89,7 @@ def _words(settings: Settings) -> Tokenizer:
     backend.normalizer = normalizers.NFC()
     split = pre_tokenizers.Whitespace if settings.split_punctuation else pre_tokenizers.WhitespaceSplit
     backend.pre_tokenizer = split()
-    counts = _count_with_line_end(count_words, backend, settings)
+    counts = _count_with_line_end(count_split_words, backend, settings)
     backend.model = models.WordLevel(_vocabulary(counts, settings, settings.order or "appearance"), settings.unknown)
     # Where the text itself has the unknown word, as Penn Treebank does, it is predicted and decoded like any other.
     if "unk" in settings.special_tokens and settings.unknown not in counts:
@@ -140,7 +140,7 @@ def _wordpiece(settings: Settings) -> Tokenizer:
     backend.normalizer = normalizers.Sequence([normalizers.NFC(), spaced_hanzi])
     backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     backend.decoder = decoders.WordPiece(cleanup=False)
-    words = count_words(settings.batches(), backend)
+    words = count_split_words(settings.batches(), backend)
     # The trainer numbers these pieces in hash order and breaks ties by number, unless they are given to it.
     arguments = _trainer_arguments(settings)
     arguments["special_tokens"] += [f"##{inner}" for inner in sorted(set("".join(word[1:] for word in words)))]
@@ -158,15 +158,14 @@ def _unigram(settings: Settings) -> Tokenizer:
     backend = Tokenizer(models.Unigram())
     backend.normalizer = normalizers.NFC()
     # All white space is kept, and an indent can be one token.
-    spaces = pre_tokenizers.Metaspace(prepend_scheme="never", split=False)
-    backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(" +"), "merged_with_next"), spaces])
-    backend.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    backend.pre_tokenizer = pre_tokenizers.Split(Regex(" +"), "merged_with_next")
+    backend.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
     arguments = _trainer_arguments(settings)
     every_byte = [f"<0x{byte:02X}>" for byte in range(256)] * (arguments["vocab_size"] >= ROOM_FOR_BYTES)
     arguments["vocab_size"] -= len(every_byte)
     specials = settings.specials + every_byte
     # With their characters in the alphabet, text that spells a special token can be encoded as text.
-    alphabet = sorted({"▁", *"".join(specials)})
+    alphabet = sorted({" ", *"".join(specials)})
     trainer = trainers.UnigramTrainer(**arguments, unk_token=settings.unknown, initial_alphabet=alphabet)
     try:
         backend.train_from_iterator((texts.to_pylist() for texts in settings.batches()), trainer)

@@ -2,9 +2,10 @@
 
 import json
 import os
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
@@ -26,13 +27,13 @@ def shipped_names() -> list[str]:
 def load_tokenizer(
     name_or_path: str | os.PathLike[str], *, max_vocab_size: int | None = None, encoding: str = "utf-8"
 ) -> "PreTrainedTokenizerFast":
-    """Load a fast `transformers` tokenizer.
+    """Load a `transformers` tokenizer by name, from the Hub, or from a file or folder.
 
     Args:
-        name_or_path: A shipped name, a folder, a Hub id, a `tokenizer.json` or a file with a word on each line, each
-            with or without a count. A shipped name wins over a folder of that name, so write "./ptb" for the folder.
-        max_vocab_size: How many words of such a file to keep.
-        encoding: The encoding of that file.
+        name_or_path: The name of a built-in tokenizer, a Hub id, a folder, a `tokenizer.json`, or a word list with one
+            word per line and optional counts. A built-in name takes priority, so write "./ptb" for a folder called ptb.
+        max_vocab_size: For a word list, the number of words to keep.
+        encoding: For a word list, the encoding of the file.
 
     Example:
         >>> load_tokenizer("ptb")("aer <unk> the")["input_ids"]
@@ -69,6 +70,16 @@ def _from_folder(folder: Path) -> "PreTrainedTokenizerFast":
     if not any(folder.glob("*config.json")):
         raise FileNotFoundError(f"{folder} holds no tokenizer.json or tokenizer_config.json.")
     return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+
+def json_beside(name_or_path: str, file: str) -> dict[str, Any]:
+    """A JSON file from a tokenizer's folder or Hub repository. It is empty if there is none."""
+    from transformers.utils import cached_file
+
+    with suppress(OSError):
+        if name_or_path and (path := cached_file(name_or_path, file)):
+            return dict(json.loads(Path(path).read_bytes()))
+    return {}
 
 
 def _from_hub(name: str) -> "PreTrainedTokenizerFast":

@@ -38,17 +38,18 @@ def train_tokenizer(
 
     Args:
         dataset: The rows to train on.
-        kind: The model: characters, words, byte-level BPE, WordPiece or Unigram.
-        columns: The text columns. A dotted path such as "translation.en" names a field.
-        vocab_size: The most ids. It is 16,000 by default for the subword models, and unlimited for the others.
-        min_frequency: Rarer tokens are left out.
-        special_tokens: The tokens by role, such as {"unk": "[UNK]", "eos": "[EOS]"}.
-        template: `$A` between special tokens, such as "<bos> $A <eos>".
-        order: The order of the ids, for "char" and "word".
-        split_punctuation: Whether "word" also splits at punctuation.
-        alphabet: For "char", the tokens in the order of their ids, in place of counting.
-        drop: For "char", a regular expression for what to delete after NFKC.
-        split: For "bpe", how text is split into words. GPT-2's way cuts words at their vowel marks.
+        kind: "char", "word", "bpe" (byte-level), "wordpiece" or "unigram".
+        columns: The text columns. A dotted path such as "translation.en" selects a nested field.
+        vocab_size: The maximum vocabulary size. By default it is 16,000 for subword models, and unlimited otherwise.
+        min_frequency: Tokens that occur fewer times than this are left out.
+        special_tokens: The special tokens by role, such as {"unk": "[UNK]", "eos": "[EOS]"}.
+        template: The special tokens to put around each text `$A`, such as "<bos> $A <eos>".
+        order: For "char" and "word", the order of the ids: "appearance", "frequency" or "code_point".
+        split_punctuation: For "word", whether to split at punctuation as well as at white space.
+        alphabet: For "char", a fixed list of tokens in id order, instead of the characters of the text.
+        drop: For "char", a regular expression for the characters to delete after NFKC normalization.
+        split: For "bpe", the pattern that splits text into words. "o200k" keeps vowel marks with their letters, and
+            "gpt2" does not.
 
     Example:
         >>> train_tokenizer(Dataset.from_dict({"text": ["a cab"]}), "char")("cab")["input_ids"]

@@ -29,7 +29,10 @@ def _words(file: InputFile, encoding: str) -> Iterator[tuple[int, str]]:
             lines.pop()
         for number, line in enumerate(lines, 1):
             if not line.strip():
-                raise ValueError(f"{file}, line {number} is blank, and each line's number is an id. Fill or delete it.")
+                raise ValueError(
+                    f"{file}, line {number} is blank, but line numbers are used as ids. "
+                    f"Add a word there, or delete the line."
+                )
             yield number, line.strip()
         return
     filled = ((number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip())
@@ -47,7 +50,7 @@ def from_word_counts(path: Path, limit: int | None, encoding: str) -> "PreTraine
     vocabulary: dict[str, int] = {}
     for number, word in islice(_words(file, encoding), limit):
         if word in vocabulary:
-            raise ValueError(f"{file}, line {number}: {word!r} stands twice, so it would have two ids.")
+            raise ValueError(f"{file}, line {number}: {word!r} appears twice, so it would have two ids.")
         vocabulary[word] = len(vocabulary)
     if not vocabulary:
         raise ValueError(f"{path} holds no words.")

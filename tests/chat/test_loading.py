@@ -86,7 +86,7 @@ def test_columns_names_the_keys(write):
     file = write("a.jsonl", jsonl(*[{"turns": spoken("USER:a", "SYSTEM:b", speaker="who", text="utterance")}] * 2))
     with pytest.raises(htc.CorpusError, match=r"line 1: expected 'messages'.* found 'turns'.*columns="):
         chats(file)
-    with pytest.raises(htc.CorpusError, match=r"only \['who', 'utterance'\]; name it: columns=\{\"content\""):
+    with pytest.raises(htc.CorpusError, match=r"only \['who', 'utterance'\]; pass its key as columns=\{\"content\""):
         chats(file, columns={"messages": "turns"})
     columns = {"messages": "turns", "role": "who", "content": "utterance"}
     assert chats(file, columns=columns) == [AB] * 2 and pairs("dialogs", file, columns=columns) == [("a", "b")] * 2
@@ -150,7 +150,7 @@ def test_sharegpt_function_calls(write):
         ({"messages": [user("a"), assistant("", tool_calls=[{"name": "f", "arguments": "{"}])]}, "not a JSON object"),
         ({"messages": [user("a"), assistant("", tool_calls=[call("f", n=10**30)])]}, "write that as a string"),
         ({"messages": [user("\ud800"), AB[1]]}, "surrogate"),
-        ({"messages": spoken("user:a", "x:b", "y:c")}, "is the assistant is not known"),
+        ({"messages": spoken("user:a", "x:b", "y:c")}, "is the assistant is unclear"),
         ({"messages": AB, "tools": 3}, "'tools' is not a list of objects"),
         ({"prompt": "a", "completion": None}, "'completion' is missing or null"),
     ],
@@ -181,8 +181,11 @@ def test_dialogs_has_only_the_assistant_as_a_response(write, caplog):
     calling = [user("e"), assistant(None, tool_calls=[call("f")]), {"role": "tool", "content": "out"}, assistant("f")]
     file = write("a.jsonl", jsonl({"messages": [*ABCD, *calling, user("g"), assistant("h", weight=0)]}))
     assert pairs("dialogs", file) == [("a", "b"), ("c", "d"), ("e", "f")]
-    assert "2 system prompts, tool calls and results left out" in caplog.text and "1 turns with weight 0" in caplog.text
-    with pytest.raises(htc.CorpusError, match='the config "chat" reads as they are'):
+    assert (
+        "2 system prompts, tool calls and tool results skipped" in caplog.text
+        and "1 turns with weight 0" in caplog.text
+    )
+    with pytest.raises(htc.CorpusError, match='the config "chat" can read'):
         pairs("dialogs", write("b.jsonl", jsonl(RECORDS["Alpaca"][0])))
 
 

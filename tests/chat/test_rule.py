@@ -205,9 +205,11 @@ def test_the_cases_of_the_rule(caplog):
     # The end token comes only after the last turn, and the model stops before it.
     assert said("phi3", PLAIN, stop_tokens=["<|end|>"]) == [["Hello!<|end|>", "Four.<|end|>"]]
     assert said("smollm2", alternating("a", "b<|im_end|>c"), stop_tokens=["<|im_end|>"]) == [["b<|im_end|>c<|im_end|>"]]
-    assert "1 conversations whose text spells a special token" in caplog.text and "template_options" not in caplog.text
+    assert (
+        "1 conversations whose text contains a special token" in caplog.text and "template_options" not in caplog.text
+    )
     said("deepseek_r1_distill", PLAIN)
-    assert "2 turns that do not begin as the generation prompt does (template_options" in caplog.text
+    assert "2 turns that do not begin with the generation prompt (template_options" in caplog.text
 
 
 def test_a_system_prompt_that_shows_only_beside_the_last_question_stays_in_the_context():

@@ -89,7 +89,7 @@ def test_the_other_overflows(caplog):
         [(long[0][0][:50], long[0][1][:50])],
         [],
     ]
-    assert "1 rows dropped, as no target is left" in caplog.text
+    assert "1 rows dropped because no target is left" in caplog.text
     with pytest.raises(ValueError, match=r"row 1: \d+ tokens of text do not fit max_length=50"):
         ours(template, chats, max_length=50, overflow="error")
 

@@ -83,7 +83,7 @@ def test_skipping_reaches_the_template(write):
         (load_dataset("hf_textcorpora", "chat", data_files=file), {}),
     ):
         job = htc.prepare(given, tokenizer=tokenizer(SMOL), validation=0, on_error="skip", **options)
-        assert job.statistics["train"]["conversations skipped, as the chat template cannot show them"] == 1
+        assert job.statistics["train"]["conversations skipped because the chat template cannot render them"] == 1
     plain = htc.prepare("chat", data_files=file, validation=0)
     assert targets(plain.tokenizer, rows_of(plain)[1][1]) == [
         ' <call>{"name": "f", "arguments": {}}</call><eos>',

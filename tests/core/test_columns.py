@@ -76,7 +76,7 @@ def test_a_list_that_fits_neither_reading_is_refused():
         lambda: applied(rows, htc.Pad(letters(), 4)),
         lambda: collated(rows),
     ):
-        with pytest.raises(ValueError, match="'spans' is neither of one size nor as long as input_ids"):
+        with pytest.raises(ValueError, match="'spans' does not have a fixed size, and is not as long as input_ids"):
             run()
     assert collated(rows, row_columns="spans")["spans"] == rows["spans"]
 

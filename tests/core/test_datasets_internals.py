@@ -61,3 +61,12 @@ def test_one_shard_is_the_stock_shard_without_listing_the_others(write, monkeypa
     assert [shards(stream, internals.one_shard) for stream in quick + others] == expected
     monkeypatch.delattr(IterableDataset, "shard")
     assert [shards(stream, internals.one_shard) for stream in quick] == expected[:3]
+
+
+def test_stages_that_treat_each_row_alike_are_known():
+    stream = Dataset.from_dict({"a": range(8), "b": range(8)}).to_iterable_dataset(4)
+    generated = IterableDataset.from_generator(lambda: iter([{"a": 1}]))
+    alike = [generated, stream.select_columns("a"), stream.shuffle(0), stream.repeat(2), stream.map(lambda row: row)]
+    alike += [stream.with_format("arrow").map(lambda rows: rows), datasets.concatenate_datasets([stream, stream])]
+    assert {internals.sharding_of(rows) for rows in alike} == {internals.Sharding.KEEPS_ROWS}
+    assert internals.sharding_of(stream.take(3)) == internals.Sharding.CHANGES_ROWS

@@ -188,8 +188,11 @@ def test_loading_and_tokenizing_do_not_import_torch():
     code = """
 import sys, hf_textcorpora as htc, datasets
 print("transformers" in sys.modules)
+# Older versions of transformers import torch for this.
+from transformers import PreTrainedTokenizerFast
+before = "torch" in sys.modules
 htc.prepare("dialogs", sample=True)
-print("torch" in sys.modules)
+print(("torch" in sys.modules) != before)
 """
     assert python(code).split() == ["False", "False"]
 

@@ -42,7 +42,7 @@ def test_a_folder_of_source_code(streaming, write, tmp_path):
     with recording() as counts:
         assert by_split(load("text", data_dir=tmp_path, streaming=streaming)) == {"train": list(documents.values())}
     assert counts["train"] == {
-        "binary files left out": 3,
+        "binary files skipped": 3,
         "empty documents skipped": 1,
         "files with no text column read as documents": 1,
     }
@@ -73,7 +73,7 @@ def test_text_in_another_encoding_is_not_taken_for_binary(write, tmp_path, caplo
         with pytest.raises(CorpusError, match=rf"b\.txt, line 1.*{message}"):
             load("text", data_dir=tmp_path)
         assert texts("text", data_dir=tmp_path, on_error="skip") == ["fine"]
-    assert caplog.text.count("1 files that are not in the encoding left out") == 2
+    assert caplog.text.count("1 files in another encoding skipped") == 2
 
 
 def test_paragraphs_and_lines(write):

@@ -154,7 +154,7 @@ def test_columns_maps_names_paths_and_places(write):
     nested = write("a.jsonl", jsonl({"post": "q", "reply": {"body": "r"}}) * 2)
     assert pairs("dialogs", nested, columns={"response": "reply.body"}) == [("q", "r")] * 2
     assert pairs("dialogs", write("b.csv", "1,q,r\n"), columns={"post": 1, "response": 2}) == [("q", "r")]
-    with pytest.raises(CorpusError, match="Its keys are our names: post, response"):
+    with pytest.raises(CorpusError, match="The possible keys are: post, response"):
         load("dialogs", nested, columns={"question": "post"})
 
 
@@ -283,7 +283,7 @@ def test_a_lone_return_ends_a_line(write, tmp_path):
 
 def test_json_that_could_be_read_in_two_ways_needs_a_field(write, small_blocks):
     path = write("a.json", json.dumps({"text": "about", "data": [{"text": "a"}] * 100}))
-    with pytest.raises(CorpusError, match=r'field="\." \(the top itself\) or field="data"'):
+    with pytest.raises(CorpusError, match=r'field="\." \(the top level\) or field="data"'):
         load("ptb", path)
     assert (texts("ptb", path, field="."), texts("ptb", path, field="data")) == (["about"], ["a"] * 100)
     path = write("b.json", json.dumps({"fit": [{"text": "a"}], "held": [{"text": "b"}]}))

@@ -135,7 +135,7 @@ def test_adjacent_turns_make_pairs(write):
         ([1.0, 0.0], [1.0, 0.0], "float64"),
         ([1, 0.25], [1.0, 0.25], "float64"),
         (["0,5", " 2"], [0.5, 2.0], "float64"),
-        (["good", "bad"], None, None),
+        (["good", "bad"], ["good", "bad"], "string"),
     ],
 )
 def test_labels(write, given, expected, dtype):
@@ -219,4 +219,4 @@ def test_a_line_of_spaces_is_an_empty_sentence(write, caplog):
 
 def test_alef_wasla_and_persian_letters_become_plain_ones(write, caplog):
     assert texts("arabic", write("a.txt", "وَٱلْعَصْرِ\nکتاب علی\nب\u067eب abc\n")) == ["والعصر", "كتاب علي", "ب ب"]
-    assert "1 letters outside the 36 that broke a word" in caplog.text
+    assert "1 letters outside the Arabic alphabet" in caplog.text

@@ -50,7 +50,7 @@ def test_other_languages_are_ignored_and_a_set_that_lacks_one_is_left_out(patter
     write("news.cs-en.tsv", "Jdi.\tGo.\n")
     data = load("translation", pattern, data_dir=tmp_path, languages=("de", "en"))
     assert {split: list(found) for split, found in data.items()} == dict.fromkeys(["train", "validation", "test"], PAIR)
-    assert "make no pair of de and en" in caplog.text and "newstest2015.en" in caplog.text
+    assert "do not form a pair of de and en" in caplog.text and "newstest2015.en" in caplog.text
     (tmp_path / "train.de").unlink()
     with pytest.raises(CorpusError, match=r"expected train\.de"):
         load("translation", pattern, data_dir=tmp_path, languages=("de", "en"))

@@ -149,7 +149,7 @@ def test_validation_is_never_the_larger_side(kind, share, caplog):
         rows = Dataset.from_dict({"post": [big] * 900 + [small] * 100, "response": list(map(str, range(1000)))})
         job = htc.prepare(KINDS[kind](rows), tokenizer="dialogs", validation=share)
         assert len(list(job.texts["validation"])) in ([100] if kind == "dataset" else [0, 100])
-    assert caplog.text.count(f"are held out, and not validation={share}") == 4
+    assert caplog.text.count(f"are held out instead of validation={share}") == 4
 
 
 def test_a_long_response_goes_on_and_a_long_pair_is_not_trained_on():

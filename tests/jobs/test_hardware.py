@@ -288,10 +288,20 @@ def test_a_resumed_run_in_bf16_equals_an_uninterrupted_one(tmp_path):
     def weights(checkpoint):
         model = architecture("llama", letters(), attention="eager")
         settings = {"save_strategy": "steps", "save_steps": 3, "per_device_train_batch_size": 3, "use_cpu": not GPU}
-        args = arguments(
-            tmp_path, max_steps=7, bf16=True, learning_rate=0.01, activation_checkpointing=True, **settings
-        )
+        args = arguments(tmp_path, max_steps=7, bf16=True, learning_rate=0.01, gradient_checkpointing=True, **settings)
         dialogs(True).trainer(model, args).train(checkpoint)
         return model.state_dict()
 
     torch.testing.assert_close(weights(None), weights(str(tmp_path / "checkpoint-3")), atol=0, rtol=0)
+
+
+def test_a_stock_trainer_cannot_strip_the_edges_of_a_packed_stream(tmp_path):
+    job = dialogs(True, True)
+
+    def train(kind):
+        args = arguments(tmp_path, max_steps=1, accelerator_config={"dispatch_batches": False})
+        return transformers.Trainer(architecture(kind, letters()), args, job.collator, job.dataset["train"]).train()
+
+    assert train("llama").training_loss > 0
+    with pytest.raises(ValueError, match="would see each other"):
+        train("bloom")

@@ -227,7 +227,7 @@ def test_a_held_out_conversation_stays_whole(write, small_blocks):
     [
         ("ptb", {"task": "translation"}, "task for ptb must be one of"),
         ("arabic", {"pack": True}, "pack=True needs"),
-        ("ptb", {"split": "train"}, "no split="),
+        ("ptb", {"split": "train"}, "split= is not accepted"),
         ("ptb", {"validation": 2}, "validation must lie"),
     ],
 )

@@ -89,7 +89,7 @@ def test_a_failed_export_changes_nothing(write, tmp_path):
     htc.export(tmp_path / "out", "ptb", tokenizer="train", **uncovered)
     write("out/tokenizers/ptb/tokenizer.json", "my own words")
     before = contents(tmp_path)
-    with pytest.raises(FileExistsError, match=r"tokenizer\.json is not as `export` left it"):
+    with pytest.raises(FileExistsError, match=r"tokenizer\.json was added or changed after `export`"):
         htc.export(tmp_path / "out", "ptb", sample=True)
     with pytest.raises(FileExistsError, match="did not write"):
         htc.export(tmp_path, "arabic", sample=True)

@@ -207,7 +207,15 @@ def test_dropped_rows_are_written_beside_what_they_matched(write, tmp_path, smal
 
 
 def test_prepare_and_export_clean_train_from_the_command_line(write, tmp_path):
-    train = ["the tide rose", "The tide rose!", "a", "the wall fell", "far too long " * 9, "in a benchmark", "it stays"]
+    train = [
+        "the tide rose",
+        "The tide rose!",
+        "a",
+        "the wall fell",
+        "far too long " * 9,
+        "in a benchmark",
+        "it was not updated",
+    ]
     files = {"train": train, "test": ["the wall fell", "the wall fell", "b"]}
     words = [
         word
@@ -220,7 +228,7 @@ def test_prepare_and_export_clean_train_from_the_command_line(write, tmp_path):
         "prepare", "text", *words, "--validation", 0, "--out", tmp_path / "rows", "--dropped", tmp_path / "dropped"
     )
     job = htc.Job.load(tmp_path / "rows")
-    assert job.tokenizer.decode(job.dataset["train"][0]["input_ids"]) == "the tide rose<eos>it stays<eos>"
+    assert job.tokenizer.decode(job.dataset["train"][0]["input_ids"]) == "the tide rose<eos>it was not updated<eos>"
     assert len(job.texts["test"]) == 3 and len(read(tmp_path / "dropped/train.contaminated.jsonl")) == 2
     cli("export", tmp_path / "out", "text", *words)
     for text in (shown, (tmp_path / "out/README.md").read_text()):

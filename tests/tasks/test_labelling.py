@@ -64,7 +64,7 @@ def test_error_rates_are_those_of_fadel_and_others():
     assert set(htc.diacritic_errors(["رَب\u0651\u064e"], ["رَب\u064e\u0651"]).values()) == {0}
     found = htc.diacritic_errors(["كُتِبَ، وَ لَهُ (1)", "", "قَالَ"], ["كَتَبَ، وُ لَهُ", "x", "قَالُ"])
     assert found == {"der": 4 / 9, "wer": 3 / 4, "der_without_endings": 2 / 5, "wer_without_endings": 1 / 4}
-    with pytest.raises(ValueError, match="Line 1 of the predictions has other letters"):
+    with pytest.raises(ValueError, match="Line 1 of the predictions has different letters"):
         htc.diacritic_errors(["ك", "ت"], ["ك", "ب"])
 
 
@@ -130,7 +130,7 @@ def test_a_class_label_keeps_its_order_and_bad_labels_are_refused():
     assert (made.features["labels"].names, made["labels"][:]) == (["z", "y"], [1, 0])
     for labels, options, message in [
         (["a", "b"], {"label_names": ["a", "c"]}, "row 1: the label 'b' is not among"),
-        ([[1], [2]], {}, "one label a row"),
+        ([[1], [2]], {}, "one label per row"),
         (["a", "a"], {}, "two or more"),
         (["a", "b"], {"label_column": "stars"}, "needs a column 'stars'"),
     ]:

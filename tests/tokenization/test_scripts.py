@@ -57,13 +57,12 @@ def test_t1_marks_stay_with_their_letters(language):
 def test_t2_every_script_and_source_code_come_back_whole(kind, seen, tmp_path):
     trained(SCRIPTS if seen else ["only the river"], kind).save_pretrained(tmp_path)
     saved = AutoTokenizer.from_pretrained(tmp_path)
-    for text in [*SCRIPTS, inspect.getsource(json.decoder), " a", "a <mask> b <0x41>"]:
+    for text in [*SCRIPTS, inspect.getsource(json.decoder), " a▁", "a <mask> b <0x41>"]:
         assert round_trip(saved, text) == unicodedata.normalize("NFC", text)
 
     @given(st.text())
     def any_text(text):
-        # SentencePiece's sign for a space is read back as a space.
-        text = saved.backend_tokenizer.normalizer.normalize_str(text.replace("▁", "" if kind == "unigram" else "▁"))
+        text = saved.backend_tokenizer.normalizer.normalize_str(text)
         assert round_trip(saved, text) == text
 
     any_text()
@@ -155,10 +154,10 @@ for letter in "éẞ":
 def test_t6_bytes_that_the_vocabulary_lacks_are_counted(rows, caplog):
     smol, text = tokenizer(SMOL), "a\x04b\x06 the tide"
     assert applied({"text": [text] * rows}, htc.Tokenize(smol))["input_ids"] == [smol(text)["input_ids"]] * rows
-    assert f"{2 * rows:,} bytes of text left out" in caplog.text
+    assert f"{2 * rows:,} bytes of text dropped" in caplog.text
     chat = [{"role": "user", "content": text}, {"role": "assistant", "content": "\x04"}]
     applied({"messages": [chat]}, htc.TokenizeChat(smol))
-    assert "3 bytes of messages left out" in caplog.text
+    assert "3 bytes of messages dropped" in caplog.text
 
 
 def test_a_report_shows_when_a_tokenizer_does_not_suit_a_text():

@@ -214,7 +214,7 @@ def test_a_word_count_file(write):
     assert (ids(capped, "the cat"), capped.pad_token_id) == ([0, 1], 2)
     for content, message in [
         ("a\t1\nb\n", "line 2: expected word<TAB>count"),
-        ("a\t1\na\t2\n", "line 2: 'a' stands twice"),
+        ("a\t1\na\t2\n", "line 2: 'a' appears twice"),
     ]:
         with pytest.raises(ValueError, match=message):
             htc.load_tokenizer(write("bad.tsv", content))

@@ -76,7 +76,7 @@ class Arabic(Preset):
     def read(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
         def cleaned(lines: pa.Array) -> pa.Table:
             text, breaking = clean(lines)
-            counts.add("letters outside the 36 that broke a word", breaking)
+            counts.add("letters outside the Arabic alphabet replaced by a space inside a word", breaking)
             table = pa.table({"text": text, "original": pc.ascii_rtrim(lines, "\r\n")})
             empty = is_blank(table["text"])
             counts.add("lines with no Arabic letter skipped", (empty & ~is_blank(lines)).sum())

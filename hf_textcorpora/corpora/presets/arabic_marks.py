@@ -123,7 +123,7 @@ def diacritic_errors(predictions: Sequence[str], references: Sequence[str]) -> d
     ours, theirs = (cleaning.clean(side)[0].to_pylist() for side in sides)
     for number, (one, other) in enumerate(zip(ours, theirs, strict=True)):
         if one.replace(" ", "") != other.replace(" ", ""):
-            raise ValueError(f"Line {number} of the predictions has other letters than its reference.")
+            raise ValueError(f"Line {number} of the predictions has different letters from its reference.")
     is_letter = code_points(pa.array([" ".join(theirs)])).values != cleaning.SPACE
     wrong = np.zeros(len(is_letter), bool)
     wrong[is_letter] = marks_of(sides[0]).labels.values != marks_of(sides[1]).labels.values

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hf_textcorpora.core.strings import strings_at
+from hf_textcorpora.core.strings import is_blank, strings_at
 from hf_textcorpora.corpora.errors import CorpusError, NotText
 from hf_textcorpora.corpora.files import PEEK_BYTES, InputFile
 
@@ -56,6 +56,15 @@ class Block:
         data = np.frombuffer(self.data, np.uint8)
         return not (data.take((data == 13).nonzero()[0] + 1, mode="clip") == 10).all()
 
+    def filled_lines(self) -> np.ndarray:
+        """The indices of the lines that are not blank."""
+        return (~is_blank(self.raw_lines())).nonzero()[0]
+
+    def numbered_lines(self) -> Iterator[tuple[int, str]]:
+        """The lines that are not blank, each with its number in the file."""
+        filled = self.filled_lines()
+        return zip(self.line_numbers()[filled].tolist(), self.lines().take(filled).to_pylist(), strict=True)
+
     def line_numbers(self) -> np.ndarray:
         return np.arange(self.first_line, self.first_line + len(self))
 
@@ -63,7 +72,7 @@ class Block:
 def too_long(file: InputFile, line: int) -> CorpusError:
     return CorpusError(
         f"{file}, line {line}: a line or record is over the limit of 64 MiB. "
-        'A long text loads with the config "text" or "novels", as a file of its own.'
+        'To load one long text, save it as a separate file and use the config "text" or "novels".'
     )
 
 
@@ -115,7 +124,7 @@ def _utf8_chunks(file: InputFile, encoding: str, longest_line: int, *, exact: bo
             yield from chunks
         except UnicodeError:
             raise NotText(
-                f"{file}: this is not {encoding.upper()} text. Name its true encoding in encoding=."
+                f"{file}: this is not {encoding.upper()} text. Pass its real encoding as encoding=."
             ) from None
 
 
@@ -153,8 +162,8 @@ def _refuse_other_unicode(head: bytes, file: InputFile) -> None:
     # UTF-16 without a BOM, and many binary formats, pass for UTF-8 but for their zero bytes.
     if b"\0" in head[:2] or head.count(b"\0", 0, 512) * 8 > min(len(head), 512) + 8:
         raise NotText(
-            f'{file}, line 1: this is not UTF-8 text. If it is text, name its encoding, as in encoding="utf-16-le". '
-            "If it is a table whose suffix does not say so, pass format=."
+            f'{file}, line 1: this is not UTF-8 text. If it is text, pass its encoding, as in encoding="utf-16-le". '
+            "If it is a table with an unusual extension, pass format=."
         )
 
 
@@ -171,8 +180,10 @@ def _check(data: bytes, file: InputFile, first_line: int, encoding: str) -> None
         bad
     ):
         # Naming another encoding would garble all the rest.
-        raise NotText(f"{where}: the file is UTF-8 text, but this line is damaged or in another encoding. Mend it.")
+        raise NotText(
+            f"{where}: the file is UTF-8 text, but this line is damaged or in another encoding. Please fix that line."
+        )
     raise NotText(
-        f"{where}: this is not {encoding.upper()} text. If it is text, name its encoding, as in "
+        f"{where}: this is not {encoding.upper()} text. If it is text, pass its encoding, as in "
         'encoding="cp1252" or "gb18030".'
     )

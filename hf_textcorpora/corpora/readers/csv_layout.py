@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from hf_textcorpora.core.strings import is_blank
 from hf_textcorpora.corpora.readers.blocks import Block
 from hf_textcorpora.corpora.readers.headers import (
     TITLE_ROWS,
@@ -42,7 +41,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def find_layout(request: Request, block: Block) -> CsvLayout:
     lines = block.raw_lines()
-    filled = (~is_blank(lines)).nonzero()[0][:TITLE_ROWS].tolist() or [0]
+    filled = block.filled_lines()[:TITLE_ROWS].tolist() or [0]
     head = {number: lines[number].as_py().rstrip("\r\n") for number in filled}
     separators = ",;\t|" if request.file.format == "csv" else "\t,;|"
     if places_given(request):
@@ -52,7 +51,7 @@ def find_layout(request: Request, block: Block) -> CsvLayout:
     for number, line in head.items():
         for separator in separators:
             if named := named_header(request, cells := _cells(line, separator), block.first_line + number):
-                request.counts.add("lines above the header left out", filled.index(number))
+                request.counts.add("lines above the header skipped", filled.index(number))
                 spaced = line == line.strip() and line.count(f"{separator} ") == len(cells) - 1 > 0
                 return CsvLayout(
                     named, separator if len(cells) > 1 or separator == "\t" else NO_SEPARATOR, number + 1, spaced

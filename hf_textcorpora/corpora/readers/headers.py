@@ -59,10 +59,10 @@ def header_by_places(request: Request, first_row: Sequence[str]) -> Header:
     """For `columns=` with numbers. A first row that names those columns is a header all the same."""
     places = {name: place for name in request.names if isinstance(place := request.their_name(name), int)}
     if min(places.values()) < 0:
-        raise CorpusError("The places in columns= count from 0.")
+        raise CorpusError("Column numbers in columns= start at 0.")
     names = [folded(first_row[place]) if place < len(first_row) else "" for place in places.values()]
     is_header = all(len(name) > 1 and COLUMN_WORDS.fullmatch(name) for name in names)
-    request.counts.add("headers left out", is_header)
+    request.counts.add("headers skipped", is_header)
     return Header(places, max(len(first_row), max(places.values()) + 1), first_row if is_header else None)
 
 
@@ -89,7 +89,7 @@ def no_header(request: Request, cells: Sequence[str], line: int) -> CorpusError:
     by_place = json.dumps(dict(zip(required, longest if len(longest) == len(required) else range(9), strict=False)))
     return NoHeader(
         f"{request.where(line)}: in the header, {request.lacking(cells)}, "
-        f"and a file with no header takes places, such as columns={by_place}."
+        f"and if the file has no header, pass column numbers, such as columns={by_place}."
     )
 
 
@@ -113,7 +113,7 @@ def table_of_rows(
         else:
             cause = (
                 f"there are {counts[row]} cells, not {header.width}"
-                + f", as if a cell held a {separator!r}" * bool(separator)
+                + f", so a cell may contain a {separator!r}" * bool(separator)
             )
         errors[lines[row]], keep[row] = cause, False
     for line in sorted(errors):
@@ -129,5 +129,5 @@ def without_repeated_headers(table: pa.Table, header: Header, request: Request) 
         return table
     same = [pc.equal(table[name], header.cells[place]).fill_null(False) for name, place in header.places.items()]
     repeated = np.logical_and.reduce([column.to_numpy() for column in same])
-    request.counts.add("repeated headers left out", repeated.sum())
+    request.counts.add("repeated headers skipped", repeated.sum())
     return table.filter(~repeated) if repeated.any() else table

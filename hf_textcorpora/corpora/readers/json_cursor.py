@@ -100,7 +100,8 @@ class JsonCursor:
             if not found:
                 kind = "list" if closer == "]" else "object"
                 raise CorpusError(
-                    f"{self._request.where(self.line)}: the file ends before its {kind} is closed. Was it cut short?"
+                    f"{self._request.where(self.line)}: the file ends before its {kind} is closed. "
+                    f"Is the file incomplete?"
                 )
             key: str | int = count
             if closer == "}":

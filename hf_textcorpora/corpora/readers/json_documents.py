@@ -23,7 +23,7 @@ def document_records(request: Request) -> Records:
     cursor, field = JsonCursor(request), request.file.declared_field
     if cursor.peek() != "{":
         if field not in (None, TOP) and cursor.peek():
-            raise CorpusError(f"{request.file} has no object at its top, so it has no field={field!r}.")
+            raise CorpusError(f"{request.file} is not a JSON object, so it has no field={field!r}.")
         return _top_values(cursor)
     outline = cursor.outline()
     if cursor.peek() and field in (None, TOP) and request.has_fields(outline):
@@ -57,8 +57,10 @@ def _find_records(outline: dict[str, Any], request: Request) -> Path:
     paths = list(_readings(outline, (), request))
     if len(paths) > 1:
         fields = [".".join(path) or TOP for path in paths[:8]]
-        choices = " or ".join(f'field="{field}"' + " (the top itself)" * (field == TOP) for field in fields)
-        together = f", or field={fields} for all. A dict such as {{'train': ...}} makes splits" * (TOP not in fields)
+        choices = " or ".join(f'field="{field}"' + " (the top level)" * (field == TOP) for field in fields)
+        together = f", or field={fields} for all. To make splits, pass a dict such as {{'train': ...}}" * (
+            TOP not in fields
+        )
         raise CorpusError(printable(f"{request.file} has records in several places. Pass {choices}{together}."))
     # With none, the error will show the names that the likeliest records have.
     lists = [(key,) for key, value in outline.items() if isinstance(value, list) and value]

@@ -18,7 +18,6 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from hf_textcorpora.core.json_cells import parsed_objects
-from hf_textcorpora.core.strings import is_blank
 from hf_textcorpora.core.threads import ordered_map
 from hf_textcorpora.corpora.readers.blocks import BLOCK_BYTES, RECORD_LIMIT, Block, read_blocks, read_text
 from hf_textcorpora.corpora.readers.json_documents import TOP, document_records
@@ -76,17 +75,13 @@ def _is_value(line: bytes) -> bool:
 
 
 def _json_lines(block: Block, request: Request) -> pa.Table:
-    table = _parse_with_arrow(block, filled_lines(block), request)
+    table = _parse_with_arrow(block, block.filled_lines(), request)
     return table if table is not None else table_of_objects(line_records(block, request), request)
 
 
-def filled_lines(block: Block) -> np.ndarray:
-    return (~is_blank(block.raw_lines())).nonzero()[0]
-
-
 def line_records(block: Block, request: Request) -> Iterator[tuple[int, Any]]:
-    decoder, filled = decoder_for(request), filled_lines(block)
-    for number, line in zip(block.line_numbers()[filled].tolist(), block.lines().take(filled).to_pylist(), strict=True):
+    decoder = decoder_for(request)
+    for number, line in block.numbered_lines():
         try:
             record = decoder.decode(line)
         except (ValueError, RecursionError) as error:

@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from hf_textcorpora.core.strings import is_blank
 from hf_textcorpora.corpora.errors import CorpusError
 from hf_textcorpora.corpora.files import InputFile
 from hf_textcorpora.corpora.readers.blocks import read_blocks
@@ -107,5 +106,5 @@ def _count_lines(file: InputFile, encoding: str) -> tuple[int, int]:
     total = last_filled = 0
     for block in read_blocks(file, encoding):
         total += len(block)
-        last_filled = int(block.line_numbers()[~is_blank(block.raw_lines())].max(initial=last_filled))
+        last_filled = int(block.line_numbers()[block.filled_lines()].max(initial=last_filled))
     return total, last_filled

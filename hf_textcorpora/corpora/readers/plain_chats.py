@@ -12,7 +12,6 @@ from hf_textcorpora.core.ragged import Ragged, one_chunk
 from hf_textcorpora.core.strings import utf8_bytes
 from hf_textcorpora.corpora.readers.blocks import Block
 from hf_textcorpora.corpora.readers.chat_records import BESIDE
-from hf_textcorpora.corpora.readers.json_records import filled_lines
 from hf_textcorpora.corpora.readers.request import folded
 
 MESSAGES = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
@@ -22,7 +21,7 @@ PLAIN_ROLES = pa.array(["system", "user", "assistant"])
 
 def plain_chats(block: Block) -> pa.Table | None:
     """None if any line has more, or less."""
-    filled = filled_lines(block)
+    filled = block.filled_lines()
     try:
         first = json.loads(block.raw_lines()[filled[0]].as_py())
         others = {key: SCALARS[type(it)] for key, it in first.items() if folded(key) not in ("messages", *BESIDE)}

@@ -15,7 +15,7 @@ from hf_textcorpora.corpora.files import InputFile
 from hf_textcorpora.corpora.options import Options
 from hf_textcorpora.corpora.readers.blocks import BLOCK_BYTES, read_blocks
 from hf_textcorpora.corpora.readers.delimited import read_delimited
-from hf_textcorpora.corpora.readers.json_records import filled_lines, read_json
+from hf_textcorpora.corpora.readers.json_records import read_json
 from hf_textcorpora.corpora.readers.parquet import read_parquet
 from hf_textcorpora.corpora.readers.request import Fields, Request
 from hf_textcorpora.corpora.readers.tmx import read_tmx
@@ -70,5 +70,4 @@ def read_lines(file: InputFile, options: Options, counts: Counts) -> Iterator[pa
 def numbered_lines(request: Request) -> Iterator[tuple[int, str]]:
     """Those of a text file that are not blank."""
     for block in read_blocks(request.file, request.options.encoding, lone_returns=True):
-        filled = filled_lines(block)
-        yield from zip(block.line_numbers()[filled].tolist(), block.lines().take(filled).to_pylist(), strict=True)
+        yield from block.numbered_lines()

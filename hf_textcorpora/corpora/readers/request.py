@@ -61,7 +61,7 @@ class Request:
     def __post_init__(self) -> None:
         if unknown := [name for name in self.options.columns if name not in self.all_names]:
             raise CorpusError(
-                f"columns= has the key {unknown[0]!r}. Its keys are our names: {', '.join(self.all_names)}."
+                f"columns= has the key {unknown[0]!r}. The possible keys are: {', '.join(self.all_names)}."
             )
 
     @property
@@ -123,5 +123,5 @@ class Request:
         shown = printable(", ".join(repr(str(name)[:40]) for name in found[:12]))
         example = json.dumps(dict.fromkeys(required, "..."))
         if not self.fields.signs and {"instruction", "conversations"} & {*map(folded, found)}:
-            return f'expected {wanted} but found {shown}, which the config "chat" reads as they are'
-        return f"expected {wanted} but found {shown or 'nothing'}; other names take columns={example}"
+            return f'expected {wanted} but found {shown}, which the config "chat" can read'
+        return f"expected {wanted} but found {shown or 'nothing'}; to use other names, pass columns={example}"

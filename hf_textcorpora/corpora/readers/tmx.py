@@ -40,8 +40,10 @@ def _rows(request: Request) -> Iterator[tuple[str | int, ...]]:
             continue
         for name, side in zip(request.fields.required, sides, strict=True):
             if len(codes := sorted({code for code, _ in side})) > 1:
-                raise CorpusError(f"{request.where(number)} has {codes}. Name one, as in columns={ {name: codes[0]} }.")
-        request.counts.add("further variants of one language left out", sum(map(len, sides)) - len(sides))
+                raise CorpusError(
+                    f"{request.where(number)} has {codes}. Choose one, as in columns={ {name: codes[0]} }."
+                )
+        request.counts.add("extra variants of the same language skipped", sum(map(len, sides)) - len(sides))
         yield *("".join(_text(child) for child in side[0][1] if _tag(child) == "seg") for side in sides), number
     if lacking == number > 0:
         raise CorpusError(f"{request.file}: among the languages, {request.lacking(seen)}.")

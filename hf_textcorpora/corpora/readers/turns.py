@@ -61,7 +61,7 @@ def _roles_of(speakers: list[Any]) -> list[str] | None:
     if len(missing) == 2:
         return None
     if missing and len(unknown) > 1:
-        raise BrokenRecord(f"which of {sorted(name[:20] for name in unknown)[:4]} is the {min(missing)} is not known")
+        raise BrokenRecord(f"which of {sorted(name[:20] for name in unknown)[:4]} is the {min(missing)} is unclear")
     if missing == {"assistant"} and not unknown and "system" in roles[roles.index("user") :]:
         # In task dialogs, the side that answers is called SYSTEM.
         unknown = {"system"}
@@ -81,7 +81,9 @@ def _no_text(turn: Any) -> BrokenRecord:
     if not isinstance(turn, dict):
         return BrokenRecord("a message has no 'text' or 'content'")
     found = [key[:20] for key, value in turn.items() if value is not None][:6]
-    return BrokenRecord(f"""a message has no 'text' or 'content', only {found}; name it: columns={{"content": ...}}""")
+    return BrokenRecord(
+        f"""a message has no 'text' or 'content', only {found}; pass its key as columns={{"content": ...}}"""
+    )
 
 
 def _spoken(turn: Any, keys: tuple[str, ...], depth: int = 0) -> str:
@@ -121,7 +123,7 @@ def cleaned(given: Any) -> Message:
     if message.get("label") is False or message.get("train") is False or weight in (0, "0", "0.0"):
         message["weight"] = 0
     elif weight not in (1, "1", "1.0"):
-        raise BrokenRecord("the 'weight' of a message is 0 or 1")
+        raise BrokenRecord("the 'weight' of a message must be 0 or 1")
     return message
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hf_textcorpora.core.installation import require
 from hf_textcorpora.core.strings import printable
 from hf_textcorpora.corpora.errors import CorpusError
 from hf_textcorpora.corpora.readers import headers
@@ -27,7 +28,7 @@ def read_workbook(request: Request) -> Iterator[pa.Table]:
         raise CorpusError(
             printable(
                 f"{request.file} has records in several sheets. Pass field={next(iter(found))!r} for one, or "
-                f"field={list(found)} for all. A dict such as {{'train': ...}} makes splits."
+                f"field={list(found)} for all. To make splits, pass a dict such as {{'train': ...}}."
             )
         )
     if sheets and not found:
@@ -35,10 +36,10 @@ def read_workbook(request: Request) -> Iterator[pa.Table]:
         line, cells = max(islice(_filled(rows), headers.TITLE_ROWS), key=lambda row: len(row[1]))
         raise headers.no_header(_in_sheet(request, name), cells, line)
     for name, (header, skip) in found.items():
-        request.counts.add("sheets without these columns left out", len(sheets) - 1)
+        request.counts.add("sheets without these columns skipped", len(sheets) - 1)
         rows, placed = sheets[name], _in_sheet(request, name)
         above = sum(1 for _ in _filled(rows[: max(skip - 1, 0)]))
-        request.counts.add("rows above the header left out", above)
+        request.counts.add("rows above the header skipped", above)
         for start in range(skip, len(rows), ROWS_A_TABLE):
             lot = pa.array(rows[start : start + ROWS_A_TABLE], pa.list_(pa.string()))
             table = headers.table_of_rows(lot, np.arange(len(lot)) + start + 1, {}, header, placed, "")
@@ -51,12 +52,14 @@ def _in_sheet(request: Request, name: str) -> Request:
 
 def _sheets(request: Request) -> dict[str, Rows]:
     """The named sheet, or else all that are not empty."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    wanted = request.file.declared_field
+    try:
+        calamine, wanted = require("python_calamine"), request.file.declared_field
+    except ImportError as error:
+        # `datasets` would hide the message of any other kind of error.
+        raise CorpusError(f"{request.file} is a spreadsheet. {error}") from error
     with request.file.open() as stream:
         try:
-            workbook = CalamineWorkbook.from_filelike(stream)
+            workbook = calamine.CalamineWorkbook.from_filelike(stream)
             if wanted not in (None, *workbook.sheet_names):
                 raise CorpusError(
                     printable(f"{request.file} has no sheet {wanted!r}. Its sheets are {workbook.sheet_names}.")
@@ -67,7 +70,7 @@ def _sheets(request: Request) -> dict[str, Rows]:
                 # Empty rows at the top keep the numbers of the others right. Empty columns at the left go.
                 rows: list[list[Any]] = [[]] * (sheet.start or (0, 0))[0] + sheet.to_python(skip_empty_area=True)
                 sheets[name] = [list(map(_as_typed, row)) for row in rows]
-        except CalamineError as error:
+        except calamine.CalamineError as error:
             raise CorpusError(f"{request.file} cannot be read as a workbook: {error}") from None
     return {name: rows for name, rows in sheets.items() if any(_filled(rows))}
 

@@ -38,13 +38,15 @@ def pairs_of(turns: Any, request: Request) -> Iterator[tuple[str, str]]:
             it for it in messages if it["role"] in ("user", "assistant") and (it["content"] or "tool_calls" not in it)
         ]
         left_out = len(messages) - sum("tool_calls" not in message for message in spoken)
-        request.counts.add('system prompts, tool calls and results left out, which the config "chat" keeps', left_out)
+        request.counts.add(
+            'system prompts, tool calls and tool results skipped (the config "chat" keeps them)', left_out
+        )
         runs = (
             [list(run) for _, run in groupby(spoken, key=itemgetter("role"))] if has_roles else [[it] for it in spoken]
         )
         for post, response in pairwise(runs):
             if any(message.get("weight") == 0 for message in response):
-                request.counts.add("turns with weight 0 left out")
+                request.counts.add("turns with weight 0 skipped")
             elif not has_roles or response[0]["role"] == "assistant":
                 yield " ".join(it["content"] for it in post), " ".join(it["content"] for it in response)
 

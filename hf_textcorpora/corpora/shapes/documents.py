@@ -140,17 +140,15 @@ class Documents(SingleTexts):
         options = self.options
         if is_binary(file, options.encoding):
             if file.named:
-                raise CorpusError(
-                    f"{file} is not {options.encoding.upper()} text: it has a zero byte or a binary start."
-                )
-            counts.add("binary files left out")
+                raise CorpusError(f"{file} is not {options.encoding.upper()} text: it looks like a binary file.")
+            counts.add("binary files skipped")
             return
         try:
             yield from read_document(file, options.encoding, options.sample_by)
         except NotText as error:
             if options.on_error == "raise":
-                raise CorpusError(f'{error} on_error="skip" leaves out and counts such files.') from None
-            counts.add("files that are not in the encoding left out")
+                raise CorpusError(f'{error} To skip such files, pass on_error="skip".') from None
+            counts.add("files in another encoding skipped")
 
     def _rows(self, table: pa.Table, counts: Counts) -> pa.Table:
         """Without the blank ones, and with every column."""
@@ -165,14 +163,13 @@ class Documents(SingleTexts):
             )
         except pa.ArrowException as error:
             raise CorpusError(
-                f'No one type holds a column unchanged: {error}. other_columns="drop" reads only the text.'
+                f"The values of a column do not fit one type: {error}. "
+                f'To read only the text, pass other_columns="drop".'
             ) from None
 
 
 def _others_of(table: pa.Table, request: Request) -> pa.Table:
     unnamed = [name for name in table.column_names if name.startswith(UNNAMED)]
     for name in unnamed:
-        request.counts.add(
-            "cells of columns with no name left out", np.count_nonzero(~is_blank(table[name].fill_null("")))
-        )
+        request.counts.add("cells of unnamed columns skipped", np.count_nonzero(~is_blank(table[name].fill_null(""))))
     return table.drop_columns(["text", LINE, *unnamed])

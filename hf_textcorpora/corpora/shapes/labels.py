@@ -59,7 +59,8 @@ def with_labels(table: pa.Table, sides: Sequence[str], label_type: str, request:
             shown = printable(str(table["label"][row])[:40])
             request.broken(
                 table[LINE][row].as_py(),
-                f"the label '{shown}' is not a number like the others ({label_type}), so needs label_type=\"string\"",
+                f"the label '{shown}' is not a number like the others ({label_type}); to keep it, pass "
+                f'label_type="string"',
             )
         table, labels = table.filter(good), labels.filter(good)
     return table.select(sides).append_column("label", labels.cast(LABEL_TYPES[label_type], safe=False))

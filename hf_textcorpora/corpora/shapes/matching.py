@@ -28,7 +28,9 @@ def renamed_paths(schema: pa.Schema, options: Mapping[str, Any]) -> dict[str, st
     """From our paths to the user's. Keys of `columns` that are not our names are languages."""
     columns = options.get("columns") or {}
     if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns.values()):
-        raise ValueError(f"columns maps our names to yours, like {{'text': 'content'}}; got {columns!r}.")
+        raise ValueError(
+            f"columns maps the expected column names to yours, like {{'text': 'content'}}; got {columns!r}."
+        )
     languages = options.get("languages") or [name for name in columns if name not in OUR_NAMES]
     if len(languages) not in (0, 2) or not columns.keys() <= {*OUR_NAMES, *languages}:
         raise ValueError(
@@ -60,6 +62,6 @@ def shape_of(features: Features, options: Mapping[str, Any]) -> Shape:
         )
         raise ValueError(
             f"The dataset has the columns {list(features)}, and needs {wanted}. "
-            "Map our names to yours, as in columns={'text': 'content'}."
+            "Map these names to your columns, as in columns={'text': 'content'}."
         )
     return found[0]

@@ -10,7 +10,7 @@ from datasets import Features, Value
 
 from hf_textcorpora.core.counts import Counts
 from hf_textcorpora.core.hashing import stable_hashes
-from hf_textcorpora.core.tables import text_at
+from hf_textcorpora.core.tables import placed_in_split, text_at
 from hf_textcorpora.corpora.errors import WiderColumns
 from hf_textcorpora.corpora.files import InputFile
 from hf_textcorpora.corpora.options import Options
@@ -113,10 +113,8 @@ class Shape:
 
     def with_draws(self, tables: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, np.ndarray]]:
         """A stable number in [0, 1) for each row. Rows that a hold-out must keep together get the same."""
-        first_row = 0
-        for table in tables:
+        for first_row, table in placed_in_split(tables):
             yield table, (stable_hashes(text_at(table, self.text_columns[0], first_row)) >> np.uint64(11)) / 2**53
-            first_row += len(table)
 
 
 class SingleTexts(Shape):

@@ -28,7 +28,7 @@ class PairOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (codes := self.languages):
-            raise ValueError("Name the two languages, source first, as in languages=('de', 'en').")
+            raise ValueError("Pass the two languages, source first, as in languages=('de', 'en').")
         if isinstance(codes, str) or len(codes) != 2 or str(codes[0]).lower() == str(codes[1]).lower():
             raise ValueError(f"languages must be two different codes, source first, like ('en', 'de'); got {codes!r}.")
         object.__setattr__(self, "languages", tuple(codes))
@@ -58,10 +58,11 @@ class Translations(TextPairs):
         if (languages := options.get("languages")) is None and len(found) == 2:
             languages = found
             logger.warning(
-                "Translating %s to %s, in the order of the columns. languages= sets another.", *map(repr, found)
+                "Translating %s to %s, in the order of the columns. To change the direction, pass languages=.",
+                *map(repr, found),
             )
         if languages is None or not set(languages) <= set(found):
-            raise ValueError(f"The column 'translation' has {found}. Name two of them in languages=, source first.")
+            raise ValueError(f"The column 'translation' has {found}. Pass two of them as languages=, source first.")
         return cls(PairOptions(languages=languages))
 
     @property
@@ -82,7 +83,11 @@ class Translations(TextPairs):
             if others:
                 names = printable(", ".join(file.basename for file in others[:8]))
                 logger.warning(
-                    "%s: %d files left out, as they make no pair of %s and %s: %s", split, len(others), *sides, names
+                    "%s: %d files were skipped because they do not form a pair of %s and %s: %s",
+                    split,
+                    len(others),
+                    *sides,
+                    names,
                 )
             if pairs:
                 shards[split] = [PairShard(file, sides=sides, target_file=target) for file, target in pairs]

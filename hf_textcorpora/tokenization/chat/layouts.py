@@ -22,7 +22,7 @@ FILLER = "aA \"'\\<&é\n\n\t  b"
 OPEN, CLOSE = "\ue001", "\ue002"
 PLACEHOLDER = re.compile(f"{OPEN}(\\d+){re.escape(FILLER)}{CLOSE}")
 NO_TURN = -1
-UNMET_PROMPT = "turns that do not begin as the generation prompt does (template_options may change that prompt)"
+UNMET_PROMPT = "turns that do not begin with the generation prompt (template_options may change that prompt)"
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ class Rule:
             if opener and rest[: opener.start()].strip() == text[after:].strip():
                 return text[:after] + rest[: opener.end()]
         if self.template.end is None:
-            raise CannotShow("the chat template closes no turn, and the tokenizer has no end token")
+            raise CannotShow("the chat template does not mark the end of a turn, and the tokenizer has no end token")
         return text + self.template.end
 
     def rows(self, chat: Chat, turns: Sequence[int], *, remember: bool = False) -> list[Row]:

@@ -8,13 +8,12 @@ import datetime
 import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_textcorpora.corpora.readers.turns import REASONING_KEYS, Message
+from hf_textcorpora.tokenization.loading import json_beside
 from hf_textcorpora.tokenization.specials import FastTokenizer, Specials, backend_of
 
 DEFAULT_TEMPLATE = r"""
@@ -147,10 +146,5 @@ def _any_of(tokens: Sequence[str]) -> re.Pattern[str]:
 
 def _generation_stops(name_or_path: str) -> list[int]:
     """The end ids in the generation config that lies beside a tokenizer, in its folder or on the Hub."""
-    from transformers.utils import cached_file
-
-    with suppress(OSError):
-        if name_or_path and (path := cached_file(name_or_path, "generation_config.json")):
-            ids = json.loads(Path(path).read_bytes()).get("eos_token_id")
-            return [] if ids is None else ids if isinstance(ids, list) else [ids]
-    return []
+    ids = json_beside(name_or_path, "generation_config.json").get("eos_token_id")
+    return [] if ids is None else ids if isinstance(ids, list) else [ids]

@@ -4,7 +4,6 @@ Text is cut before each space. Each distinct piece goes through `tokenizers` onc
 falls as the input grows.
 """
 
-import re
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +25,6 @@ from hf_textcorpora.tokenization.engines.engine import (
 LOCAL_NORMALIZERS = {*UNICODE_FORMS, "BertNormalizer", "Lowercase", "StripAccents", "Precompiled"}
 DROPS_WHITE_SPACE = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
 RUNS_OF_SPACES = {"type": "Split", "pattern": {"Regex": " +"}, "behavior": "MergedWithNext", "invert": False}
-INNER_SPACE = re.compile("[^▁]▁")
 CACHED_PIECES = 1 << 19
 # A longer piece is a sentence without spaces, and will not come again.
 CACHED_PIECE_BYTES = 64
@@ -44,7 +42,7 @@ class PieceEngine(Engine):
         first = parts.pre_tokenizers[0]
         # In a joined text only the first piece would get such a prefix.
         self._joined = None if first.get("prepend_scheme") == "first" else _with_piece_end(parts.backend)
-        self._keeps_runs_of_spaces = first == RUNS_OF_SPACES or not first.get("split", True)
+        self._keeps_runs_of_spaces = first == RUNS_OF_SPACES
         self._cuts_at_newlines = first["type"] in DROPS_WHITE_SPACE
         self._cuts_at_hanzi = (
             self._cuts_at_newlines
@@ -60,7 +58,7 @@ class PieceEngine(Engine):
         splits = (
             first == RUNS_OF_SPACES
             or first["type"] in DROPS_WHITE_SPACE
-            or (first["type"] == "Metaspace" and (first["split"] or _merges_stop_at_words(parts)))
+            or (first["type"] == "Metaspace" and first["split"])
         )
         # "first" would mark the start of every piece, and not just of the text.
         by_place = any(stage.get("prepend_scheme") == "first" for stage in later)
@@ -85,8 +83,7 @@ class PieceEngine(Engine):
         cut = np.empty(len(data) + 1, bool)
         np.equal(data, 32, out=cut[:-1])
         if self._keeps_runs_of_spaces:
-            # A run of spaces and of ▁, whose last byte this is, may be one token.
-            cut[1:-1] &= (data[:-1] != 32) & (data[:-1] != 0x81)
+            cut[1:-1] &= data[:-1] != 32
         if self._cuts_at_newlines:
             cut[:-1] |= data == 10
         if self._cuts_at_hanzi:
@@ -130,16 +127,3 @@ def _with_piece_end(backend: Tokenizer) -> Tokenizer | None:
     ours = own_backend(backend)
     ours.add_tokens([AddedToken(PIECE_END, normalized=False)])
     return ours if backend.id_to_token(ours.token_to_id(PIECE_END) or 0) is None else None
-
-
-def _merges_stop_at_words(parts: TokenizerParts) -> bool:
-    """As for Llama 2 and Mistral, which do not split text but have no token with a space after anything else."""
-    model = parts.backend.model
-    if parts.model != "BPE" or parts.normalizers or len(parts.pre_tokenizers) > 1:
-        return False
-    if model.ignore_merges or model.continuing_subword_prefix or model.end_of_word_suffix or not model.byte_fallback:
-        return False
-    vocabulary = parts.backend.get_vocab(with_added_tokens=False)
-    # A character with no token at all would vanish, and bring two spaces together.
-    complete = all(token in vocabulary for token in ["▁", *(f"<0x{byte:02X}>" for byte in range(256))])
-    return complete and parts.pre_tokenizers[0]["replacement"] == "▁" and not any(map(INNER_SPACE.search, vocabulary))
