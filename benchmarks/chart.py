@@ -1,4 +1,4 @@
-"""Draws `docs/speed.svg` from the rows of `results.md` that compare with stock."""
+"""Draws `docs/speed.svg` from `results.md`: each job against its strongest peer, and against the documented recipe."""
 
 import re
 from pathlib import Path
@@ -7,24 +7,32 @@ import matplotlib
 from matplotlib.figure import Figure
 
 HERE = Path(__file__).parent
+# For each job: the start of its rows, its strongest peer, and the recipe that its documentation gives.
 SHOWN = {
-    "characters, 20 MB": "tokenize by character",
-    "words, 20 MB": "tokenize by word",
-    "byte-level BPE, 20 MB": "tokenize for GPT-2",
-    "WordPiece, 10 MB": "tokenize for BERT",
-    "Unigram, 10 MB": "tokenize for T5",
-    "masked LM, batch size 64": "masked batches of 64",
-    "file to the last batch, GPT-2, 20 MB": "file to the last batch",
-    "Trainer, dialogs": "Trainer on dialogs",
+    "file to the last batch": ("file to the last batch", "gigatoken script", "documented recipe"),
+    "tokenize for GPT-2": ("(?:GPT-2|byte-level BPE),", "bare gigatoken", "documented recipe"),
+    "Trainer on dialogs": ("Trainer, dialogs", "stock with `group_by_length`", "documented recipe"),
+    "chats to ids and labels": ("20,000 plain chats", "TRL", None),
+    "near-duplicates": ("near-duplicates", "rensa", "datatrove"),
+    "train a BPE tokenizer": ("bpe, English", "bare rustbpe", "`tokenizers`"),
 }
 results = (HERE / "results.md").read_text(encoding="utf-8")
-ratios = [float(re.search(rf"^\| {work} \|.*?\| stock .*?\| ([\d.]+)x", results, re.MULTILINE)[1]) for work in SHOWN]
 
 matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "speed"})
-figure = Figure(figsize=(7, 3), layout="constrained")
+figure = Figure(figsize=(8, 4), layout="constrained")
 axes = figure.subplots()
-axes.bar_label(axes.barh(list(SHOWN.values()), ratios), [f"{ratio:.0f}x" for ratio in ratios], padding=3)
-axes.set(xlabel="times the speed of the stock recipe, on English text")
+for side, (title, colour) in enumerate([("the strongest peer", "tab:blue"), ("the usual way", "lightgray")], 1):
+    jobs = [(place, job[0], job[side]) for place, job in enumerate(SHOWN.values()) if job[side]]
+    rows = (re.search(rf"(?m)^\| {work}[^|]*\|[^|]*\| {peer} [^|]*\| ([\d.]+)x", results) for _, work, peer in jobs)
+    ratios = [float(row[1]) for row in rows]
+    bars = axes.barh([place + 0.4 * side - 0.6 for place, *_ in jobs], ratios, 0.38, color=colour, label=title)
+    labels = [f"{ratio:.3g}x {job[2].replace('`', '')}" for ratio, job in zip(ratios, jobs, strict=True)]
+    axes.bar_label(bars, labels, padding=3, fontsize=8)
+axes.axvline(1, color="gray", linewidth=0.8, zorder=0)
+axes.set(xscale="log", xlim=(0.3, 3000), xlabel="our speed as a multiple of the peer's, on two cores")
+axes.xaxis.set_major_formatter("{x:g}")
+axes.set_yticks(range(len(SHOWN)), SHOWN)
 axes.invert_yaxis()
+axes.legend(frameon=False, loc="upper right")
 axes.spines[["top", "right"]].set_visible(False)
 figure.savefig(HERE.parent / "docs" / "speed.svg", metadata={"Date": None})

@@ -2,14 +2,15 @@
 
 import json
 import random
+import tempfile
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import trl
-from datasets import load_dataset
-from harness import check_equal, clear, heading, on_disk, row, scratch, timed
+from datasets import Dataset, load_dataset
+from harness import check_equal, heading, on_disk, race, row, scratch
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 import hf_textcorpora as htc
@@ -39,7 +40,7 @@ def chit_chats():
 
 def cut_up(chats, count, most=8):
     """Into conversations of one to `most` / 2 exchanges."""
-    messages, draw = (message for _ in range(9) for chat in chats for message in chat), random.Random(0)
+    messages, draw = (message for chat in chats for message in chat), random.Random(0)
     return [list(islice(messages, 2 * draw.randint(1, most // 2))) for _ in range(count)]
 
 
@@ -63,37 +64,37 @@ def ids_of(rows, name="input_ids"):
     return pc.list_flatten(rows.data.table[name]).cast(pa.int32())
 
 
-def race(work, rows, template):
-    def fresh():
-        rows.cleanup_cache_files()
-        return tokenizer_with(template)
-
-    return timed(work, fresh)
+def cold(rows, template):
+    rows.cleanup_cache_files()
+    return tokenizer_with(template)
 
 
 def against_trl(work, columns, template, target, folder, ways=()):
+    """TRL runs with one process and with two, and the faster counts."""
     rows = on_disk(columns, folder)
-    tries = (race(lambda it, n=count: by_trl(rows, it, folder, n), rows, template) for count in (None, 2))
-    theirs, expected = min(((seconds, ids_of(result)) for seconds, result in tries), key=lambda pair: pair[0])
-    for way, run in {"": lambda step: ids_of(htc.apply(rows, step)), **dict(ways)}.items():
-        ours, ids = race(lambda it, run=run: run(htc.TokenizeChat(it), *[rows] * bool(way)), rows, template)  # noqa: B023
+    ways = {"": lambda step, rows: ids_of(htc.apply(rows, step)), **dict(ways)}
+    ours = [lambda it, run=run: run(htc.TokenizeChat(it), rows) for run in ways.values()]
+    peers = [lambda it, count=count: ids_of(by_trl(rows, it, folder, count)) for count in (None, 2)]
+    seconds, results = race(*ours, *peers, prepare=lambda: cold(rows, template))
+    theirs, expected = min(seconds[-2:]), results[-1]
+    for way, mine, ids in zip(ways, seconds, results, strict=False):
         if template == "qwen3":
             # TRL's twin of this template keeps one row for a chat, which is not what the model sees at inference.
-            speeds = len(ids) / ours, len(expected) / theirs
+            speeds = len(ids) / mine, len(expected) / theirs
             shown = [f"{speed / 1e3:,.0f} k tokens/s" for speed in speeds]
         else:
             check_equal(ids, expected, work)
-            speeds = len(rows) / ours, len(rows) / theirs
+            speeds = len(rows) / mine, len(rows) / theirs
             shown = [f"{speed:,.0f} chats/s" for speed in speeds]
-        row(work + way, shown[0], f"TRL {shown[1]}", speeds[0] / speeds[1], 1 if way else target)
+        row(work + way, shown[0], f"TRL {shown[1]}", speeds[0] / speeds[1], 2 if way else target)
 
 
 def from_file(chats, folder):
     path = folder / "chats.jsonl"
     path.write_text("".join(json.dumps({"messages": chat}) + "\n" for chat in chats), encoding="utf-8")
 
-    def cold():
-        return {"data_files": str(path), "cache_dir": clear(folder / "cache")}, tokenizer_with()
+    def fresh():
+        return {"data_files": str(path), "cache_dir": tempfile.mkdtemp(dir=folder)}, tokenizer_with()
 
     def by_us(given):
         return ids_of(
@@ -103,17 +104,16 @@ def from_file(chats, folder):
     def by_them(given):
         return ids_of(by_trl(load_dataset("json", split="train", **given[0]), given[1], folder, 2))
 
-    (ours, ids), (theirs, expected) = timed(by_us, cold), timed(by_them, cold)
-    check_equal(ids, expected, "from a file")
+    (ours, theirs), results = race(by_us, by_them, prepare=fresh)
+    check_equal(*results, "from a file")
     speeds = [f"{len(chats) / seconds:,.0f} chats/s" for seconds in (ours, theirs)]
-    row("plain chats, `prepare` from JSON Lines", speeds[0], f"TRL {speeds[1]}", theirs / ours, 2)
+    row(f"{len(chats):,} plain chats, `prepare` from JSON Lines", speeds[0], f"TRL {speeds[1]}", theirs / ours, 2)
 
 
-def growth(work, chat, template, folder, **options):
-    times = []
-    for size in (len(chat) // 10, len(chat)):
-        rows = on_disk({"messages": [chat[:size]]}, folder)
-        times.append(race(lambda it, rows=rows: htc.apply(rows, htc.TokenizeChat(it, **options)), rows, template)[0])
+def growth(work, chat, template, **options):
+    sizes = [Dataset.from_dict({"messages": [chat[:size]]}) for size in (len(chat) // 10, len(chat))]
+    works = [lambda it, rows=rows: htc.apply(rows, htc.TokenizeChat(it, **options)) for rows in sizes]
+    times, _ = race(*works, prepare=lambda: tokenizer_with(template), runs=1)
     row(
         f"{work}, time for {len(chat):,} messages",
         f"{times[1]:.2f} s",
@@ -127,7 +127,7 @@ def growth(work, chat, template, folder, **options):
 def targets():
     heading("Chats")
     whole = chit_chats()
-    short = cut_up(whole, 30_000)
+    short = cut_up(whole, 20_000)
     ways = {
         ", plain `map`": lambda step, rows: ids_of(rows.map(step, batched=True)),
         ", a stream": lambda step, rows: pa.chunked_array(
@@ -136,19 +136,18 @@ def targets():
         ),
     }
     with scratch() as folder:
-        against_trl("30,000 plain chats", {"messages": short}, None, 15, folder, ways)
+        against_trl("20,000 plain chats", {"messages": short}, None, 15, folder, ways)
         against_trl("200 plain chats", {"messages": short[:200]}, None, 1, folder)
         against_trl("whole chit-chat conversations", {"messages": whole}, None, 15, folder)
-        against_trl("10,000 plain chats, a Unigram tokenizer", {"messages": short[:10_000]}, "unigram", 15, folder)
+        against_trl("5,000 plain chats, a Unigram tokenizer", {"messages": short[:5000]}, "unigram", 15, folder)
         from_file(short, folder)
-        calls = {"messages": [with_calls(chat) for chat in short[:5000]], "tools": [TOOLS] * 5000}
-        against_trl("5,000 chats with tool calls, Qwen 2.5", calls, "qwen2_5", 1, folder)
-        against_trl("30,000 plain chats, Qwen 3, which rewrites history", {"messages": short}, "qwen3", 1, folder)
-        long = [message for chat in short for message in chat][:20_000]
+        calls = {"messages": [with_calls(chat) for chat in short[:2000]], "tools": [TOOLS] * 2000}
+        against_trl("2,000 chats with tool calls, Qwen 2.5", calls, "qwen2_5", 1, folder)
+        against_trl("5,000 plain chats, Qwen 3, which rewrites history", {"messages": short[:5000]}, "qwen3", 1, folder)
+        long = [message for chat in short for message in chat]
         agent = [message for chat in short for message in with_calls(chat[:2])][:8_000]
-        growth("one plain chat", long, None, folder)
-        growth("one chat with tool calls", agent, "qwen2_5", folder)
-        growth("one plain chat, Qwen 3, in rows of 2,048", long[:4000], "qwen3", folder, max_length=2048)
+        growth("one chat with tool calls", agent, "qwen2_5")
+        growth("one plain chat, Qwen 3, in rows of 2,048", long[:4000], "qwen3", max_length=2048)
 
 
 if __name__ == "__main__":

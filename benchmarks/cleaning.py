@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset
-from harness import check_equal, compare, heading, on_disk, peer, row, scratch, timed, watched
-from texts import lines, real_lines, size_of
+from harness import against, check_equal, compare, heading, on_disk, peer, race, row, scratch, timed, watched
+from stock_steps import ngrams
+from texts import documents, lines, real_lines, size_of
 
 import hf_textcorpora as htc
 from hf_textcorpora.corpora.presets.arabic_cleaning import LETTERS
@@ -21,42 +22,38 @@ print(len(htc.apply(datasets.Dataset.from_file(sys.argv[1]), htc.Deduplicate(nea
 """
 
 
-def documents(size):
-    text = lines("English", size)
-    return ["\n".join(text[start : start + 40]) for start in range(0, len(text), 40)]
-
-
-def through_apply(texts, step, folder):
-    return timed(lambda rows: htc.apply(rows, step()), lambda: on_disk({"text": texts}, folder))
-
-
-def near_duplicates(folder, name, size, target):
-    texts = documents(size)
+def near_duplicates(folder, name, size, target, runs):
+    texts = documents(lines("English", size))
     texts += [f"{text} Posted again." for text in texts[::10]]
     (folder / name / "text").mkdir(parents=True)
     for part, half in enumerate((texts[: len(texts) // 2], texts[len(texts) // 2 :])):
         (folder / name / f"text/{part}.jsonl").write_text("".join(json.dumps({"text": it}) + "\n" for it in half))
-    ours, kept = through_apply(texts, lambda: htc.Deduplicate(near=True), folder)
+    ours, kept = timed(
+        lambda rows: htc.apply(rows, htc.Deduplicate(near=True)), runs, lambda: on_disk({"text": texts}, folder)
+    )
     theirs, count = peer(f"{name}_near_duplicates", folder / name)
     check_equal(len(kept), count, name)
     compare(f"near-duplicates, {size_of(texts) // 10**6} MB", ours, name, theirs, target, size_of(texts))
 
 
 def decontamination(folder):
-    texts = documents(30 * 10**6)
-    against = texts[::100]
-
-    def ngrams(text):
-        words = re.findall(r"[^\W_]+", text.casefold())
-        return zip(*(words[shift:] for shift in range(13)), strict=False)
+    texts = documents(lines("English", 30 * 10**6))
+    tests = texts[::100]
 
     def with_a_set(_):
-        known = {ngram for text in against for ngram in ngrams(text)}
-        return [text for text in texts if known.isdisjoint(ngrams(text))]
+        known = {ngram for text in tests for ngram in ngrams(text)}
+        return {"text": [text for text in texts if known.isdisjoint(ngrams(text))]}
 
-    (ours, kept), (theirs, wanted) = through_apply(texts, lambda: htc.Decontaminate(against), folder), timed(with_a_set)
-    check_equal(kept["text"][:], wanted, "decontamination")
-    compare("13-gram decontamination, 30 MB", ours, "a Python set", theirs, 5, size_of(texts))
+    against(
+        "13-gram decontamination, 30 MB",
+        lambda rows: htc.apply(rows, htc.Decontaminate(tests)),
+        "a Python set",
+        with_a_set,
+        5,
+        size_of(texts),
+        prepare=lambda: on_disk({"text": texts}, folder),
+        view=lambda kept: kept["text"][:],
+    )
 
 
 def many_rows(folder):
@@ -72,7 +69,7 @@ def many_rows(folder):
         at_most=True,
     )
     copies = [Dataset(pa.table({"text": pa.repeat(words[0], count)}), fingerprint="a") for count in (10**5, 10**6)]
-    small, large = (timed(lambda _, rows=rows: htc.apply(rows, htc.Deduplicate(near=True)))[0] for rows in copies)
+    (small, large), _ = race(*(lambda _, rows=rows: htc.apply(rows, htc.Deduplicate(near=True)) for rows in copies))
     row("a million copies of one row", f"{large:.2f} s", f"100,000: {small:.2f} s", large / small, 11, at_most=True)
 
 
@@ -80,9 +77,9 @@ def diacritization():
     texts, numbers = real_lines("Arabic"), {marks: number for number, marks in enumerate(CLASSES.values())}
     numbers |= {marks[::-1]: number for marks, number in numbers.items()}
     pattern, column = re.compile(f"[{LETTERS}]([\u064b-\u0652]*)"), pa.array(texts)
-    theirs, wanted = timed(lambda _: [[numbers.get(marks, -1) for marks in pattern.findall(text)] for text in texts])
-    ours, found = timed(
-        lambda _: [marks_of(column[at : at + 2000]).labels.values for at in range(0, len(column), 2000)]
+    (ours, theirs), (found, wanted) = race(
+        lambda _: [marks_of(column[at : at + 2000]).labels.values for at in range(0, len(column), 2000)],
+        lambda _: [[numbers.get(marks, -1) for marks in pattern.findall(text)] for text in texts],
     )
     # The loop gives up on a letter whose marks exclude each other.
     wanted, found = np.concatenate(wanted), np.concatenate(found)
@@ -94,6 +91,6 @@ with scratch() as folder:
     heading("Cleaning and labels")
     diacritization()
     decontamination(folder)
-    near_duplicates(folder, "rensa", 30 * 10**6, 4)
-    near_duplicates(folder, "datatrove", 10 * 10**6, 100)
+    near_duplicates(folder, "rensa", 30 * 10**6, 4, runs=3)
+    near_duplicates(folder, "datatrove", 5 * 10**6, 100, runs=1)
     many_rows(folder)

@@ -24,8 +24,8 @@ datasets.logging.set_verbosity_error()
 logging.getLogger("hf_textcorpora").setLevel(logging.ERROR)
 # A process's first `map` pays for imports that belong to no contender.
 datasets.Dataset.from_dict({"text": ["a"]}).map(lambda batch: batch, batched=True)
-# A slow contender is timed fewer times.
-MOST_RUNS, SECONDS_A_CONTENDER = 9, 3.0
+# Contenders take turns until they have used this many seconds together, or have each run this often.
+SECONDS_A_RACE, MOST_RUNS = 4.0, 7
 
 
 @contextmanager
@@ -48,17 +48,40 @@ def clear(folder):
     return str(folder)
 
 
-def timed(work, prepare=lambda: None):
-    """The best time of `work(prepare())`, and its result. `prepare` is not timed, and must leave caches cold."""
-    times = []
-    while len(times) < MOST_RUNS and sum(times) < SECONDS_A_CONTENDER:
-        result = None
-        given = prepare()
-        gc.collect()
-        start = time.perf_counter()
-        result = work(given)
-        times.append(time.perf_counter() - start)
-    return min(times), result
+def race(*contenders, prepare=lambda: None, runs=None):
+    """The best seconds of each `contender(prepare())`, and then their results. All get the same number of runs.
+
+    `prepare` is not timed, and must leave the caches cold.
+    """
+    times, results = [[] for _ in contenders], [None] * len(contenders)
+    while len(times[0]) < (runs or MOST_RUNS) and (runs or sum(map(sum, times)) < SECONDS_A_RACE):
+        for place, work in enumerate(contenders):
+            results[place], given = None, prepare()
+            gc.collect()
+            start = time.perf_counter()
+            results[place] = work(given)
+            times[place].append(time.perf_counter() - start)
+    return [*map(min, times)], results
+
+
+def timed(work, runs, prepare=lambda: None):
+    """For our side, where the peer makes the same number of runs in an environment of its own."""
+    [seconds], [result] = race(work, prepare=prepare, runs=runs)
+    return seconds, result
+
+
+def against(
+    work, ours, peer, theirs, target=None, amount=None, unit="MB/s", *, prepare=lambda: None, view=lambda it: it
+):
+    """Races two functions, checks that `view` of their results is equal, and prints the row."""
+    seconds, results = race(ours, theirs, prepare=prepare)
+    check_equal(*map(view, results), f"{work}, {peer}")
+    compare(work, seconds[0], peer, seconds[1], target, amount, unit)
+
+
+def ids_of(dataset, column="input_ids"):
+    """All ids in their order, with the length of each row."""
+    return dataset.data.table[column].cast(pa.list_(pa.int32()))
 
 
 def check_equal(ours, theirs, what):
@@ -71,14 +94,11 @@ def heading(title):
 
 
 def row(work, ours, peer, ratio, target, at_most=False):
-    met = ratio <= target if at_most else ratio >= target
-    bound = f"{'at most ' * at_most}{target:g}x"
-    print(f"| {work} | {ours} | {peer} | {ratio:.2f}x | {bound} | {'met' if met else '**miss**'} |", flush=True)
-
-
-def ratio_cell(ratio):
-    """A cell of a grid, whose target is to be no slower than stock."""
-    return f"{ratio:.2f}x **miss**" if ratio < 1 else f"{ratio:.1f}x"
+    bound = verdict = ""
+    if target is not None:
+        bound = f"{'at most ' * at_most}{target:g}x"
+        verdict = "met" if (ratio <= target if at_most else ratio >= target) else "**miss**"
+    print(f"| {work} | {ours} | {peer} | {ratio:.2f}x | {bound} | {verdict} |", flush=True)
 
 
 def compare(work, ours, peer, theirs, target, amount=None, unit="MB/s"):

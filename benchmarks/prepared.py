@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset
 from datasets.table import InMemoryTable
-from harness import check_equal, clear, compare, heading, peer, row, scratch, timed, watched
-from texts import lines, size_of
+from harness import check_equal, clear, compare, heading, peer, race, row, scratch, timed, watched
+from texts import documents, lines, size_of
 
 import hf_textcorpora as htc
 
@@ -34,10 +34,9 @@ def flat_ids(job):
 
 
 def saving(folder, tokenizer):
-    text = lines("English", 30 * 10**6)
-    documents = ["\n".join(text[start : start + 40]) for start in range(0, len(text), 40)]
+    texts = documents(lines("English", 30 * 10**6))
     (folder / "text").mkdir()
-    (file := folder / "text/a.jsonl").write_text("".join(json.dumps({"text": it}) + "\n" for it in documents))
+    (file := folder / "text/a.jsonl").write_text("".join(json.dumps({"text": it}) + "\n" for it in texts))
     tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
 
     def ours(out):
@@ -48,13 +47,14 @@ def saving(folder, tokenizer):
         flat = awkward.flatten(ids).to_numpy().astype(np.uint16)
         np.insert(flat, awkward.num(ids).to_numpy().cumsum(), END).tofile(folder / "bare.bin")
 
-    seconds, size = timed(ours, lambda: clear(folder / "ours"))[0], size_of(documents)
-    ids, theirs = flat_ids(htc.Job.load(folder / "ours")), timed(bare)[0]
+    (seconds, theirs), _ = race(ours, bare, prepare=lambda: clear(folder / "ours"))
+    once, size = timed(ours, 1, lambda: clear(folder / "ours"))[0], size_of(texts)
+    ids = flat_ids(htc.Job.load(folder / "ours"))
     check_equal(ids.tobytes(), (folder / "bare.bin").read_bytes(), "gigatoken")
     compare("JSON Lines to saved ids, 30 MB", seconds, "bare gigatoken", theirs, 0.7, size)
     theirs = peer("datatrove_ids", folder)
     check_equal(ids.tobytes(), next((folder / "datatrove").glob("*.ds")).read_bytes(), "datatrove")
-    compare("JSON Lines to saved ids, 30 MB", seconds, "datatrove", theirs, 30, size)
+    compare("JSON Lines to saved ids, 30 MB", once, "datatrove", theirs, 30, size)
     stored = sum(path.stat().st_size for path in (folder / "ours/train").iterdir()) / len(ids)
     row("bytes a stored token", f"{stored:.3f}", "litdata and Megatron 2", stored / 2, 1.05, at_most=True)
     return ids

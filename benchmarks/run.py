@@ -1,4 +1,4 @@
-"""Prints every benchmark as Markdown, or those named: `make bench ONLY="packing batches"`.
+"""Prints every benchmark as Markdown, or those named: `make bench ONLY="chats batches"`.
 
 Each runs in a process of its own, so that none inherits another's memory or warm caches.
 """
@@ -9,18 +9,18 @@ import sys
 from pathlib import Path
 
 PARTS = [
+    "training",
     "tokenizing",
+    "forms",
     "vocabularies",
-    "packing",
+    "interfaces",
     "chats",
     "batches",
     "prepared",
     "cleaning",
     "loading",
-    "training",
     "everyday",
     "scale",
-    "interfaces",
 ]
 
 # As pip does for the peers. A checkout may have no bytecode, and would pay for it in every process.

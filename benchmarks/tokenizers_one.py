@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import Tokenizer
 
-tokenizer_file, text_file, ids_file, split_special_tokens = sys.argv[1:]
+tokenizer_file, text_file, ids_file, split_special_tokens, runs = sys.argv[1:]
 times = []
-for _ in range(9):
+for _ in range(int(runs)):
     tokenizer = Tokenizer.from_file(tokenizer_file)
     start = time.perf_counter()
     compiled = tokenizer.compile()

@@ -1,12 +1,13 @@
 """The whole way from a file to the last batch of an epoch, and real tokens a second through `Trainer`."""
 
 import copy
+import tempfile
 import time
 
 import recipes
-from harness import check_equal, clear, compare, heading, scratch, timed
-from loading import write_lines
-from texts import lines
+from harness import against, check_equal, compare, heading, scratch
+from texts import label, lines, size_of, write_lines
+from torch.utils.data import DataLoader
 from transformers import (
     DataCollatorForLanguageModeling,
     DataCollatorForSeq2Seq,
@@ -19,22 +20,37 @@ from transformers import (
 import hf_textcorpora as htc
 from hf_textcorpora.jobs.models import small_model
 
-ROWS, BATCH = 2048, 32
+ROWS, BATCH = 1024, 32
 
 
-def whole_job(folder, size=20_000_000):
-    path = write_lines(folder / "lines.txt", lines("English", size))
-    for kind, name in [("GPT-2", "openai-community/gpt2"), ("words", "en_word")]:
-        tokenizer = htc.load_tokenizer(name)
-        (ours, total), (theirs, other) = (
-            timed(
-                lambda given, recipe=recipe: recipe(path, *given),
-                lambda of=tokenizer: (copy.deepcopy(of), clear(folder / "cache")),
-            )
-            for recipe in (recipes.ours_loader, recipes.stock_loader)
+def whole_job(folder):
+    texts, gpt2 = lines("English", 30_000_000), htc.load_tokenizer("openai-community/gpt2")
+    path, size = write_lines(folder / "lines.txt", texts), size_of(texts)
+    gpt2.backend_tokenizer.save(file := str(folder / "tokenizer.json"))
+
+    def ours(tokenizer, cache):
+        settings = {"max_length": recipes.BLOCK, "validation": 0, "cache_dir": cache}
+        job = htc.prepare("ptb", data_files=path, tokenizer=tokenizer, **settings)
+        blocks = job.dataset["train"]
+        loader = DataLoader(blocks.as_columns(), recipes.BATCH, shuffle=True, collate_fn=job.collator)
+        return blocks, recipes.total_of_batches(loader)
+
+    peers = [
+        ("gigatoken script", lambda _: recipes.script_batches(path, file, gpt2.eos_token_id, folder), 1.2),
+        ("tuned stock", lambda given: recipes.tuned_batches(path, *given), 25),
+        ("documented recipe", lambda given: recipes.documented_batches(path, *given), None),
+    ]
+    for peer, theirs, target in peers:
+        against(
+            f"file to the last batch, GPT-2, {label(size)}",
+            lambda given: ours(*given),
+            peer,
+            theirs,
+            target,
+            size,
+            prepare=lambda: (copy.deepcopy(gpt2), tempfile.mkdtemp(dir=folder)),
+            view=lambda result: (recipes.flat_ids(result[0]), result[1]),
         )
-        check_equal(total, other, "file to batches")
-        compare(f"file to the last batch, {kind}, 20 MB", ours, "stock", theirs, 10, size)
 
 
 def epoch(make_trainer):
@@ -62,7 +78,10 @@ def through_trainer(name, folder):
         return small_model(job, width=64), args
 
     ours, tokens = epoch(lambda: job.trainer(*settings(), train_dataset=htc.apply(rows, lambda batch: batch)))
-    for strategy, peer, target in [("random", "stock", 2), ("group_by_length", "stock, grouped by length,", 1)]:
+    for strategy, peer, target in [
+        ("group_by_length", "stock with `group_by_length`", 1),
+        ("random", "documented recipe", None),
+    ]:
         theirs, other = epoch(lambda by=strategy: Trainer(*settings(train_sampling_strategy=by), collator, rows))
         check_equal(tokens, other, name)
         compare(f"Trainer, {name}", ours, peer, theirs, target, tokens * 1000, "k tokens/s")

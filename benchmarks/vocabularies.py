@@ -1,60 +1,62 @@
 """Training a tokenizer, against `train_from_iterator` with the same normalizer, pre-tokenizer and settings."""
 
-from harness import check_equal, on_disk, ratio_cell, scratch, timed
-from texts import lines
+import rustbpe
+from harness import compare, heading, on_disk, race, scratch
+from texts import LANGUAGES, label, lines, size_of
 from tokenizers import Tokenizer, pre_tokenizers, trainers
-from tokenizing import LANGUAGES
-from transformers import PreTrainedTokenizerFast
 
 import hf_textcorpora as htc
+from hf_textcorpora.tokenization.splits import O200K
 
-SIZE, VOCAB_SIZE = 5_000_000, 16_000
-KINDS = ["char", "word", "bpe", "wordpiece", "unigram"]
+VOCAB_SIZE = 16_000
 
 
 def stock_trainer(kind, ours):
-    settings = {
-        "special_tokens": sorted(ours.all_special_tokens, key=ours.convert_tokens_to_ids),
-        "show_progress": False,
-    }
+    settings = {"special_tokens": ours.all_special_tokens, "show_progress": False}
     if kind == "char":
         return trainers.BpeTrainer(vocab_size=0, **settings)
     if kind == "word":
         return trainers.WordLevelTrainer(vocab_size=10**7, **settings)
     if kind == "bpe":
-        return trainers.BpeTrainer(
-            vocab_size=VOCAB_SIZE, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **settings
-        )
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        return trainers.BpeTrainer(vocab_size=VOCAB_SIZE, initial_alphabet=alphabet, **settings)
     if kind == "unigram":
-        return trainers.UnigramTrainer(vocab_size=VOCAB_SIZE, unk_token=ours.unk_token, **settings)
-    # Without these in a fixed order, no two runs of the stock trainer agree.
-    settings["special_tokens"] += sorted(token for token in ours.get_vocab() if token[:2] == "##" and len(token) == 3)
+        return trainers.UnigramTrainer(vocab_size=VOCAB_SIZE - 256, unk_token=ours.unk_token, **settings)
     return trainers.WordPieceTrainer(vocab_size=VOCAB_SIZE, **settings)
 
 
-def ratio(kind, text):
-    mine, ours = timed(lambda _: htc.train_tokenizer(text, kind))
+def measure(kind, language, size, target, folder):
+    texts = lines(language, size)
+    rows = on_disk({"text": texts}, folder)
+    like = htc.train_tokenizer(rows.take(5), kind)
 
-    def stock(trainer):
-        like = ours.backend_tokenizer
-        backend = Tokenizer(type(like.model)())
-        backend.normalizer, backend.pre_tokenizer = like.normalizer, like.pre_tokenizer
-        backend.train_from_iterator((batch["text"] for batch in text.iter(1000)), trainer)
-        return PreTrainedTokenizerFast(tokenizer_object=backend)
+    def stock(_):
+        backend = Tokenizer(type(like.backend_tokenizer.model)())
+        backend.normalizer = like.backend_tokenizer.normalizer
+        backend.pre_tokenizer = like.backend_tokenizer.pre_tokenizer
+        backend.train_from_iterator((batch["text"] for batch in rows.iter(10_000)), stock_trainer(kind, like))
+        return backend
 
-    theirs, other = timed(stock, lambda: stock_trainer(kind, ours))
-    check_equal(set(ours.get_vocab()), set(other.get_vocab()), kind)
-    return theirs / mine
+    def ours_alone(_):
+        return htc.train_tokenizer(rows, kind).backend_tokenizer
+
+    (ours, theirs), results = race(ours_alone, stock)
+    # Trainers break ties differently, so the vocabularies are compared by the number of tokens that they need.
+    counts = [sum(map(len, it.encode_batch_fast(texts[::20], add_special_tokens=False))) for it in results]
+    if abs(counts[0] / counts[1] - 1) > 0.005:
+        raise SystemExit(f"{kind}, {language}: the tokenizers need {counts} tokens, so the times mean nothing.")
+    work = f"{kind}, {language}, {label(size_of(texts))}"
+    if (kind, language) == ("bpe", "English"):
+        seconds, _ = race(
+            ours_alone, lambda _: rustbpe.Tokenizer().train_from_iterator(iter(texts), VOCAB_SIZE - 5, 8192, O200K)
+        )
+        compare(work, seconds[0], "bare rustbpe", seconds[1], None, size_of(texts))
+    compare(work, ours, "`tokenizers`", theirs, target, size_of(texts))
 
 
-def grid():
-    print("\n### Training a tokenizer on 5 MB, in times the speed of stock\n")
-    print(f"| text | {' | '.join(KINDS)} |\n{'|---' * (len(KINDS) + 1)}|")
-    with scratch() as folder:
-        for language in LANGUAGES:
-            text = on_disk({"text": lines(language, SIZE)}, folder)
-            print(f"| {language} | {' | '.join(ratio_cell(ratio(kind, text)) for kind in KINDS)} |", flush=True)
-
-
-if __name__ == "__main__":
-    grid()
+heading("Training a tokenizer")
+with scratch() as folder:
+    for language in LANGUAGES:
+        measure("bpe", language, 30_000_000, 2.5, folder)
+    for kind in ("char", "word", "wordpiece", "unigram"):
+        measure(kind, "English", 5_000_000, None, folder)

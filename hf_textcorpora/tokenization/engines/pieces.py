@@ -4,7 +4,6 @@ Text is cut before each space. Each distinct piece goes through `tokenizers` onc
 falls as the input grows.
 """
 
-
 import numpy as np
 import pyarrow as pa
 from tokenizers import AddedToken, Tokenizer
