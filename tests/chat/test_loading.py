@@ -146,7 +146,7 @@ def test_sharegpt_function_calls(write):
     [
         ({"messages": [user([{"type": "image"}]), AB[1]]}, "a part of a message is not text"),
         ({"messages": [user("a"), assistant(None)]}, "has no 'text' or 'content'"),
-        ({"messages": [user("a"), assistant("b", weight=0.5)]}, "'weight' of a message is 0 or 1"),
+        ({"messages": [user("a"), assistant("b", weight=0.5)]}, "'weight' of a message must be 0 or 1"),
         ({"messages": [user("a"), assistant("", tool_calls=[{"name": "f", "arguments": "{"}])]}, "not a JSON object"),
         ({"messages": [user("a"), assistant("", tool_calls=[call("f", n=10**30)])]}, "write that as a string"),
         ({"messages": [user("\ud800"), AB[1]]}, "surrogate"),

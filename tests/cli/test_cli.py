@@ -28,7 +28,7 @@ def test_an_error_is_one_line(write):
     path = write("a.csv", "post,response\nx\n")
     assert cli("show", "dialogs", "--data-files", path, fails=True).splitlines() == [
         f"Error: {path}, line 2: there is no 'response' cell (1 of 2 cells, split at ','). "
-        'Fix it, or pass on_error="skip" to skip such records. Here, see --on-error.'
+        'Fix it, or pass on_error="skip" to skip such records. On the command line, use --on-error.'
     ]
 
 
@@ -112,7 +112,7 @@ def test_a_path_in_place_of_a_name_gets_the_command_to_type(write, tmp_path):
         (write("my chats.csv", "post,response\na,b\n"), "response: b"),
         (Path(write("d/a.md", "# x")).parent, "text: # x"),
     ]:
-        program, *words = shlex.split(cli("show", path, "--rows", 1, fails=True).partition("Type: ")[2])
+        program, *words = shlex.split(cli("show", path, "--rows", 1, fails=True).partition("Try: ")[2])
         assert program == "hf-textcorpora" and expected in cli(*words)
 
 

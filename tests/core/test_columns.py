@@ -86,7 +86,7 @@ def test_what_one_batch_has_shown_holds_for_the_next():
     collator({"input_ids": [[1], [1, 2, 3]], "tags": [[5], [5, 6, 7]], "vector": [[0, 1], [2, 3]]})
     batch = lists(collator([{"input_ids": [1, 2], "tags": [5, 6], "vector": [8, 9]}]))
     assert (batch["tags"], batch["vector"]) == ([[5, 6, 0, 0]], [[8, 9]])
-    with pytest.raises(ValueError, match="'tags' is neither"):
+    with pytest.raises(ValueError, match="'tags' does not have a fixed size"):
         collator([{"input_ids": [1, 2], "tags": [5], "vector": [8, 9]}])
 
 

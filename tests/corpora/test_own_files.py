@@ -255,7 +255,7 @@ def test_archives_that_cannot_be_read_name_the_cause(write):
     for name, content, message in [
         ("a.zip", bytes(locked), "is encrypted. Unpack it with its password"),
         ("a.txt.zst", long_window, "zstd -d --long=31"),
-        ("a.tar", tarred({"a.txt": "a", "b.txt": "b"})[:1024], "cut short"),
+        ("a.tar", tarred({"a.txt": "a", "b.txt": "b"})[:1024], "incomplete"),
     ]:
         with pytest.raises(CorpusError, match=message):
             load("ptb", write(name, content))

@@ -105,8 +105,8 @@ def test_options_of_the_task_pass_through(tmp_path):
         "input_ids": tokenizer("en_word")("Go Close the gate.")["input_ids"],
         "labels": tokenizer("fr_word")("Ferme le portail.")["input_ids"],
     }
-    with pytest.raises(ValueError, match="15,932"):
-        job.evaluate(tiny_model("bart", job.tokenizer))
+    with pytest.raises(ValueError, match="vocabulary has 500 ids"):
+        job.evaluate(tiny_model("bart", job.tokenizer, vocab_size=500))
     job.trainer(tiny_model("bart", tokenizer("fr_word")), arguments(tmp_path, max_steps=1)).train()
 
 

@@ -62,7 +62,7 @@ def test_ids_take_two_bytes_and_stay_right_through_every_step(tmp_path):
     job.tokenizer.add_special_tokens({"mask_token": "<mask>"})
     for step in (htc.Mask(job.tokenizer), htc.Pad(job.tokenizer, 130), htc.Pack(300, "best_fit")):
         assert htc.apply(stored, step).to_dict() == htc.apply(fresh, step).to_dict()
-    for loader in (lambda rows: htc.BPTTBatches(rows, 2, 5), lambda rows: [htc.RandomWindows(rows, 5).batch(2)]):
+    for loader in (lambda rows: htc.BPTTBatches(rows, 2, 5), lambda rows: [htc.RandomWindows(rows, 5).batch(2, 0)]):
         assert str(next(iter(loader(stored)))) == str(next(iter(loader(fresh))))
 
 

@@ -108,7 +108,7 @@ def test_own_files_get_a_card_of_their_own_in_which_text_stays_text(write, tmp_p
     row = next(
         line
         for line in MarkdownIt("gfm-like", {"linkify": False}).render(card.text).split("<tr>")
-        if "commonest" in line
+        if "most common" in line
     )
     assert "&lt;script&gt;alert(1)&lt;/script&gt; (2)" in row and "[a](b)|**c** (2)" in row
     assert row.count("<td") == 2

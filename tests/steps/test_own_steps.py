@@ -52,7 +52,7 @@ def test_a_function_that_drops_rows_cannot_lose_a_label(caplog):
     with pytest.raises(ValueError, match=r"did not return 'label'.*Filter"):
         applied(ROWS, shorten)
     assert applied({"text": ["a", "b"], "n": [1, 2]}, shorten) == {"text": ["b"]}
-    assert "2 cells of n left out" in caplog.text and "1 rows dropped by shorten" in caplog.text
+    assert "2 values of n dropped" in caplog.text and "1 rows dropped by shorten" in caplog.text
     with pytest.raises(TypeError, match=r"Filter\(function\)"):
         applied(ROWS, is_long)
 

@@ -91,4 +91,7 @@ def test_only_tasks_name_a_task_and_jobs_name_no_corpus():
         return {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
 
     assert constants("jobs").isdisjoint([*TASKS, *PRESETS])
-    assert all(constants(folder).isdisjoint(TASKS) for folder in ("publishing", "batching", "cli"))
+    # "translation" is also the name of a column.
+    assert all(
+        constants(folder).isdisjoint(TASKS.keys() - {"translation"}) for folder in ("publishing", "batching", "cli")
+    )
