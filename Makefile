@@ -54,5 +54,5 @@ tokenizers: .venv/train
 	$(PYTHON) -m venv .venv-tokenizers-1
 	.venv-tokenizers-1/bin/pip install -q "tokenizers>=1.0,<2" numpy pyarrow
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install -q $(TORCH) litdata grain rensa "datatrove[processing]" orjson spacy
+	.venv-peers/bin/pip install -q $(TORCH) litdata grain rensa "datatrove[processing]" "tokenizers<1" orjson spacy
 	touch $@

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from datasets import Dataset
 from harness import against, check_equal, compare, heading, on_disk, peer, race, row, scratch, timed, watched
 from stock_steps import ngrams
-from texts import documents, lines, real_lines, size_of
+from texts import documents, label, lines, real_lines, size_of
 
 import hf_textcorpora as htc
 from hf_textcorpora.corpora.presets.arabic_cleaning import LETTERS
@@ -45,7 +45,7 @@ def decontamination(folder):
         return {"text": [text for text in texts if known.isdisjoint(ngrams(text))]}
 
     against(
-        "13-gram decontamination, 30 MB",
+        f"13-gram decontamination, {label(size_of(texts))}",
         lambda rows: htc.apply(rows, htc.Decontaminate(tests)),
         "a Python set",
         with_a_set,

@@ -9,7 +9,7 @@ import gigatoken
 import numpy as np
 from harness import against, heading, on_disk, scratch
 from recipes import flat_ids
-from texts import lines, size_of
+from texts import label, lines, size_of
 from tokenizing import cold, through_apply
 
 import hf_textcorpora as htc
@@ -44,4 +44,13 @@ with scratch() as folder:
         tokenizer.backend_tokenizer.post_processor = None
         ours, theirs = partial(through_apply, rows), partial(bare, tokenizer.backend_tokenizer.to_str(), given)
         fresh = partial(cold, rows, tokenizer)
-        against(f"{form}, 30 MB", ours, "bare gigatoken", theirs, 0.6, size_of(texts), prepare=fresh, view=flat_ids)
+        against(
+            f"{form}, {label(size_of(texts))}",
+            ours,
+            "bare gigatoken",
+            theirs,
+            0.6,
+            size_of(texts),
+            prepare=fresh,
+            view=flat_ids,
+        )

@@ -12,7 +12,7 @@ import pyarrow as pa
 from datasets import Dataset
 from datasets.table import InMemoryTable
 from harness import check_equal, clear, compare, heading, peer, race, row, scratch, timed, watched
-from texts import documents, lines, size_of
+from texts import documents, label, lines, size_of
 
 import hf_textcorpora as htc
 
@@ -51,12 +51,12 @@ def saving(folder, tokenizer):
     once, size = timed(ours, 1, lambda: clear(folder / "ours"))[0], size_of(texts)
     ids = flat_ids(htc.Job.load(folder / "ours"))
     check_equal(ids.tobytes(), (folder / "bare.bin").read_bytes(), "gigatoken")
-    compare("JSON Lines to saved ids, 30 MB", seconds, "bare gigatoken", theirs, 0.7, size)
+    compare(f"JSON Lines to saved ids, {label(size)}", seconds, "bare gigatoken", theirs, 0.7, size)
     theirs = peer("datatrove_ids", folder)
     check_equal(ids.tobytes(), next((folder / "datatrove").glob("*.ds")).read_bytes(), "datatrove")
-    compare("JSON Lines to saved ids, 30 MB", once, "datatrove", theirs, 30, size)
+    compare(f"JSON Lines to saved ids, {label(size)}", once, "datatrove", theirs, 30, size)
     stored = sum(path.stat().st_size for path in (folder / "ours/train").iterdir()) / len(ids)
-    row("bytes a stored token", f"{stored:.3f}", "litdata and Megatron 2", stored / 2, 1.05, at_most=True)
+    row("bytes per stored token", f"{stored:.3f}", "litdata and Megatron 2", stored / 2, 1.05, at_most=True)
     return ids
 
 
@@ -74,18 +74,28 @@ def saved_copies(ids, tokens, tokenizer, folder):
 def ranks(folder, job):
     flat_ids(job).tofile(folder / "ids.bin")
 
-    def ours(world):
-        batches = iter(htc.StreamBatches(job.dataset["train"], job.collator, ROWS, world_size=world))
+    def ours(world, prefetch):
+        batches = iter(htc.StreamBatches(job.dataset["train"], job.collator, ROWS, world_size=world, prefetch=prefetch))
+        next(batches)
         start = time.process_time()
         tokens = sum(batch["input_ids"].numel() for batch in islice(batches, BATCHES))
         return (time.process_time() - start) / tokens
 
-    found = [min(ours(world) for _ in range(3)) for world in WORLDS]
+    # The peers run with no background thread, which is their fastest setting, and is ours too.
+    found = [min(ours(world, 0) for _ in range(3)) for world in WORLDS]
     peers = {name: peer(f"{name}_batches", folder, LENGTH, ROWS, BATCHES, *WORLDS) for name in ("litdata", "grain")}
     for place, world in enumerate(WORLDS):
         times = sorted((seconds[place], name) for name, seconds in peers.items())
         shown = ", ".join(f"{name} {seconds * 1e9:.1f} ns" for seconds, name in times)
-        row(f"CPU a token, one rank of {world}", f"{found[place] * 1e9:.1f} ns", shown, times[0][0] / found[place], 2)
+        row(
+            f"CPU time per token, one rank of {world}, `prefetch=0`",
+            f"{found[place] * 1e9:.1f} ns",
+            shown,
+            times[0][0] / found[place],
+            2,
+        )
+    default = min(ours(WORLDS[-1], 10) for _ in range(3))
+    row("the same with the default `prefetch`", f"{default * 1e9:.1f} ns", shown, times[0][0] / default, None)
     row(
         "64 ranks against one", f"{found[-1] * 1e9:.1f} ns", f"{found[0] * 1e9:.1f} ns", found[-1] / found[0], 1.5, True
     )

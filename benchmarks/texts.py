@@ -1,6 +1,6 @@
 """Benchmark text in three languages, from the real corpora.
 
-There are about 30 MB of English, 8 MB of Chinese and 19 MB of vowelled Arabic, and no line repeats. Only loading and
+There are about 26 MB of English, 8 MB of Chinese and 19 MB of vowelled Arabic, and no line repeats. Only loading and
 the growth of time and memory need more. For them, new lines are spliced from the halves of two real ones.
 """
 

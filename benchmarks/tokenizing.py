@@ -49,6 +49,7 @@ if __name__ == "__main__":
     heading("Tokenizing through `apply`")
     for kind, name, language in CASES:
         texts, tokenizer = lines(language, 10_000_000), htc.load_tokenizer(name)
+        tokenizer.model_max_length = 1 << 30
         work, size = f"{kind}, {language}, {label(size_of(texts))}", size_of(texts)
         with scratch() as folder:
             rows = on_disk({"text": texts}, folder)

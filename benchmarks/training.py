@@ -26,6 +26,7 @@ ROWS, BATCH = 1024, 32
 def whole_job(folder):
     texts, gpt2 = lines("English", 30_000_000), htc.load_tokenizer("openai-community/gpt2")
     path, size = write_lines(folder / "lines.txt", texts), size_of(texts)
+    gpt2.model_max_length = 1 << 30
     gpt2.backend_tokenizer.save(file := str(folder / "tokenizer.json"))
 
     def ours(tokenizer, cache):

@@ -35,6 +35,7 @@ def measure(kind, language, size, target, folder):
         backend.normalizer = like.backend_tokenizer.normalizer
         backend.pre_tokenizer = like.backend_tokenizer.pre_tokenizer
         backend.train_from_iterator((batch["text"] for batch in rows.iter(10_000)), stock_trainer(kind, like))
+        backend.encode_special_tokens = True
         return backend
 
     def ours_alone(_):
@@ -46,7 +47,7 @@ def measure(kind, language, size, target, folder):
     if abs(counts[0] / counts[1] - 1) > 0.005:
         raise SystemExit(f"{kind}, {language}: the tokenizers need {counts} tokens, so the times mean nothing.")
     work = f"{kind}, {language}, {label(size_of(texts))}"
-    if (kind, language) == ("bpe", "English"):
+    if kind == "bpe":
         seconds, _ = race(
             ours_alone, lambda _: rustbpe.Tokenizer().train_from_iterator(iter(texts), VOCAB_SIZE - 5, 8192, O200K)
         )

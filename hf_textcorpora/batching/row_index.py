@@ -14,6 +14,9 @@ from hf_textcorpora.core.datasets_internals import row_order
 from hf_textcorpora.core.ragged import FixedSize, Ragged, is_list, offsets_of, span_indices, widened
 from hf_textcorpora.core.tables import refuse_nulls
 
+# Blocks of at least this many tokens are copied faster as whole rows than token by token.
+LONG_ROWS = 64
+
 
 class RowIndex:
     def __init__(self, dataset: Dataset, column: str = "input_ids") -> None:
@@ -34,6 +37,7 @@ class RowIndex:
             lengths.append(ragged.lengths)
         self._first_places = np.array(list(first_places.values()))
         self.starts, self.lengths = np.concatenate(starts), np.concatenate(lengths)
+        self._longest = int(self.lengths.max(initial=0))
         if (order := row_order(dataset)) is not None:
             self.starts, self.lengths = self.starts[order], self.lengths[order]
 
@@ -63,6 +67,8 @@ class RowIndex:
         offsets = offsets_of(lengths)
         if len(self._buffers) > 1:
             return self._kind(widened(self._read_spans(starts, lengths)), offsets)
+        if offsets[-1] >= LONG_ROWS * len(rows) > 0 and lengths.min() == lengths.max() == self._longest:
+            return self._kind(widened(self.read_windows(starts, self._longest).ravel()), offsets)
         return self._kind(widened(self._buffers[0].take(span_indices(starts, lengths, offsets))), offsets)
 
     def _located(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

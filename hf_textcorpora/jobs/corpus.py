@@ -13,11 +13,11 @@ from datasets import (
     IterableDataset,
     IterableDatasetDict,
     load_dataset,
+    load_dataset_builder,
 )
 from datasets.table import InMemoryTable
 
 from hf_textcorpora.core.counts import recording
-from hf_textcorpora.core.datasets_internals import stream_shards
 from hf_textcorpora.core.tables import DatasetLike, first_tables, schema_of
 from hf_textcorpora.corpora.presets import preset_named
 from hf_textcorpora.corpora.presets.preset import Preset
@@ -148,11 +148,11 @@ def without_cache(name: str, options: Mapping[str, Any], temporary: str) -> dict
     """
     if all(options.get(key) is None for key in ("data_files", "data_dir")):
         return {}
+    # Not a stream, since making one imports torch, which takes longer than a small job does.
     with recording():
-        streams = load_dataset(
-            NAME, name, **{**preset_named(name).shape_class.text_only_options, **options}, streaming=True
-        )
-    places = {shard.file.location for rows in streams.values() for shard in stream_shards(rows)}
+        options = {**preset_named(name).shape_class.text_only_options, **options}
+        splits = load_dataset_builder(NAME, name, **options).own.splits
+    places = {file.location for files in splits.values() for file in files}
     small = all(map(os.path.isfile, places)) and sum(map(os.path.getsize, places)) <= SMALL_FILES_BYTES
     return {"cache_dir": temporary} if small else {"streaming": True}
 
