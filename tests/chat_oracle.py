@@ -143,6 +143,8 @@ def expected(tokenizer, chat, tools=None, *, train_on="assistant", stop_tokens=(
     """The rows as (ids, labels), or none for a chat that the template cannot show."""
 
     def render(messages, **options):
+        # Templates read reasoning under either name. Older versions of transformers do not supply both.
+        messages = [{"thinking": it["reasoning_content"], **it} if "reasoning_content" in it else it for it in messages]
         try:
             return tokenizer.apply_chat_template(messages, tools=tools, tokenize=False, **options, **variables)
         except Exception as error:

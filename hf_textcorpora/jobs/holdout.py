@@ -30,7 +30,9 @@ def hold_out(train: Any, shape: Shape, share: float) -> dict[str, Any]:
     held = _within(groups < share, sizes, len(draws) // 2 if share <= 0.5 else len(draws) - 1)
     if eager and not held.any():
         held[sizes.argmin()] = True
-    if not share / 2 <= (found := sizes[held].sum() / max(len(draws), 1)) <= share * 2:
+    found = sizes[held].sum() / max(len(draws), 1)
+    # A single row may be a large share of a small file, and needs no explanation.
+    if not share / 2 <= found <= share * 2 and abs(found - share) * len(draws) > 1:
         logger.warning(
             "%s of the %s are held out instead of validation=%g, because related rows are kept in the same split.",
             f"{found:.1%}",

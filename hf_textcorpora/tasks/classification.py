@@ -13,6 +13,7 @@ from datasets import ClassLabel
 from tokenizers import processors
 
 from hf_textcorpora.core.tables import schema_of, tables_of
+from hf_textcorpora.corpora.readers.request import folded
 from hf_textcorpora.corpora.shapes.labels import NUMBER, WHOLE
 from hf_textcorpora.corpora.shapes.shape import SingleTexts, TextPairs
 from hf_textcorpora.steps.labelled_texts import NumberLabels, TokenizeTogether, spelled_labels
@@ -59,8 +60,9 @@ class Classification(LabellingTask):
     def settled_options(cls, splits: Mapping[str, Any], options: dict[str, Any], model_config: Any) -> dict[str, Any]:
         first = next(iter(splits.values()))
         schema, wanted = schema_of(first), options.get("label_column")
-        alike = [name for name in schema.names if name.strip().lower() in ("label", "labels")]
-        if (column := wanted or ("label" if "label" in alike or len(alike) != 1 else alike[0])) not in schema.names:
+        usual = [wanted] if wanted else ["label", "labels"]
+        alike = [name for name in schema.names if folded(name) in map(folded, usual)]
+        if (column := alike[0] if len(alike) == 1 else usual[0]) not in schema.names:
             raise ValueError(
                 f"Classification needs a column {column!r}, and the rows have {schema.names}. "
                 f"Pass its name as label_column=."

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import transformers
 from datasets import load_dataset, load_from_disk
-from support import CHAT, NAMES, OWN_NAMES, ROOT, arguments, cli, jsonl, load, tiny_model
+from support import CHAT, NAMES, OWN_NAMES, ROOT, arguments, cli, jsonl, load, python, tiny_model
 
 import hf_textcorpora as htc
 
@@ -40,6 +40,18 @@ def test_mirror_checks_and_never_replaces(tmp_path, monkeypatch):
     (tmp_path / "m/ptb/ptb.test.txt").write_text("mine")
     assert "ptb.test.txt is not the pinned" in cli("mirror", tmp_path / "m", "ptb", fails=True)
     assert (tmp_path / "m/ptb/ptb.test.txt").read_text() == "mine"
+
+
+def test_preparing_a_small_file_does_not_make_a_stream(write, tmp_path):
+    """A stream imports torch, which would double the command's time."""
+    code = """
+import sys, datasets
+from hf_textcorpora.cli import main
+datasets.IterableDataset.__init__ = None
+main()
+"""
+    path = write("a.txt", "the market\nfell\nrose\n")
+    assert "Saved train" in python(code, "prepare", "ptb", "--data-files", path, "--out", tmp_path / "out")
 
 
 def test_demo(tmp_path):

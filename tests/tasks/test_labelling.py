@@ -214,3 +214,10 @@ def test_a_classifier_trains_through_the_command_and_loads_in_a_pipeline(name, w
     asked = "3 it fell" if name == "text" else {"text": "3 well?", "text_pair": "it fell"}
     assert transformers.pipeline("text-classification", str(tmp_path / "out"))([asked])[0]["label"] == "down"
     assert json.loads(cli("evaluate", *words[:5], "--model", tmp_path / "out", "--json"))["macro_f1"] == 1
+
+
+def test_the_label_column_is_found_whatever_its_case(write):
+    path = write("reviews.csv", "\ufeffReview;Stars\r\nfine;high\r\nbad;low\r\n")
+    settings = {"columns": {"text": "review"}, "label_column": "stars", "validation": 0}
+    job = htc.prepare("text", data_files=path, task="classification", **settings)
+    assert job.dataset["train"]["labels"][:] == [0, 1]
