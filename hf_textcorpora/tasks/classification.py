@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from datasets import ClassLabel
 from tokenizers import processors
 
+from hf_textcorpora.core.strings import printable
 from hf_textcorpora.core.tables import schema_of, tables_of
 from hf_textcorpora.corpora.readers.request import folded
 from hf_textcorpora.corpora.shapes.labels import NUMBER, WHOLE
@@ -170,6 +171,13 @@ def _classes_of(splits: Mapping[str, Any], column: str) -> list[str] | None:
             raise ValueError(
                 f"The column {column!r} has over {MOST_CLASSES:,} different labels. For regression, make them floats. "
                 "For that many classes, pass label_names=."
+            )
+    spellings: dict[str, str] = {}
+    for word in sorted(found):
+        if (other := spellings.setdefault(word.casefold(), word)) != word:
+            raise ValueError(
+                printable(f"The labels {other[:40]!r} and {word[:40]!r} differ only in letter case. ")
+                + "Spell them the same, or pass label_names= to keep them as separate classes."
             )
     return sorted(found, key=int if are_floats else None)
 

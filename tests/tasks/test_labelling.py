@@ -221,3 +221,11 @@ def test_the_label_column_is_found_whatever_its_case(write):
     settings = {"columns": {"text": "review"}, "label_column": "stars", "validation": 0}
     job = htc.prepare("text", data_files=path, task="classification", **settings)
     assert job.dataset["train"]["labels"][:] == [0, 1]
+
+
+def test_labels_that_differ_only_in_case_are_refused_unless_they_are_declared():
+    rows = Dataset.from_dict({"text": ["a", "b", "c"], "label": ["good", "Good", "bad"]})
+    settings = {"task": "classification", "tokenizer": "dialogs", "validation": 0}
+    with pytest.raises(ValueError, match="'Good' and 'good' differ only in letter case"):
+        htc.prepare(rows, **settings)
+    assert htc.prepare(rows, label_names=["bad", "good", "Good"], **settings).dataset["train"]["labels"][:] == [1, 2, 0]
