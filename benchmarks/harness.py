@@ -14,7 +14,9 @@ from pathlib import Path
 
 os.environ |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error"}
 
+import awkward  # noqa: F401
 import datasets
+import gigatoken  # noqa: F401
 import pyarrow as pa
 
 import hf_textcorpora  # noqa: F401
@@ -22,7 +24,7 @@ import hf_textcorpora  # noqa: F401
 datasets.disable_progress_bars()
 datasets.logging.set_verbosity_error()
 logging.getLogger("hf_textcorpora").setLevel(logging.ERROR)
-# A process's first `map` pays for imports that belong to no contender.
+# Imports are not timed for any contender. A process's first `map` makes some.
 datasets.Dataset.from_dict({"text": ["a"]}).map(lambda batch: batch, batched=True)
 # Contenders take turns until they have used this many seconds together, or have each run this often.
 SECONDS_A_RACE, MOST_RUNS = 4.0, 7

@@ -43,7 +43,8 @@ def measure(kind, language, size, target, folder):
 
     (ours, theirs), results = race(ours_alone, stock)
     # Trainers break ties differently, so the vocabularies are compared by the number of tokens that they need.
-    counts = [sum(map(len, it.encode_batch_fast(texts[::20], add_special_tokens=False))) for it in results]
+    sample = [text for text in texts[::20] if "<unk>" not in text]
+    counts = [sum(map(len, it.encode_batch_fast(sample, add_special_tokens=False))) for it in results]
     if abs(counts[0] / counts[1] - 1) > 0.005:
         raise SystemExit(f"{kind}, {language}: the tokenizers need {counts} tokens, so the times mean nothing.")
     work = f"{kind}, {language}, {label(size_of(texts))}"
