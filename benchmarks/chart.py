@@ -33,6 +33,6 @@ axes.set(xscale="log", xlim=(0.3, 3000), xlabel="our speed as a multiple of the 
 axes.xaxis.set_major_formatter("{x:g}")
 axes.set_yticks(range(len(SHOWN)), SHOWN)
 axes.invert_yaxis()
-axes.legend(frameon=False, loc="upper right")
+axes.legend(frameon=False, loc="center right")
 axes.spines[["top", "right"]].set_visible(False)
 figure.savefig(HERE.parent / "docs" / "speed.svg", metadata={"Date": None})
