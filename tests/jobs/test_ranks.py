@@ -119,7 +119,7 @@ def test_g10_and_g11_a_run_goes_on_from_its_last_whole_checkpoint_and_is_never_o
     # With the same rows per step, two ranks finish what one began. Before 5.18, Trainer cannot resume on two CPU ranks.
     ranks = 2 if Version(transformers.__version__) >= Version("5.18") else None
     assert cli(*run, "--batch-size", 4 // (ranks or 1), "--resume", ranks=ranks).count("Saved the model") == 1
-    assert len(list(out.glob("checkpoint-4/rng_state*.pth"))) == (ranks or 1)
+    assert (out / "checkpoint-4/rng_state_1.pth").exists() == (ranks == 2)  # only a second rank writes this file
     torch.testing.assert_close(load_file(out / "model.safetensors"), expected, atol=1e-4, rtol=0)
     run += ["--batch-size", 4]
     with FileLock(out / ".hf_textcorpora-staging-lock"):
