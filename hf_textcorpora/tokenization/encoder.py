@@ -117,10 +117,10 @@ class Encoder:
         return self._encode(texts, [kind for kind in self._kinds if kind.worthwhile_from <= expected])
 
     def _encode(self, texts: pa.Array, kinds: Sequence[type[Engine]], *, may_cut: bool = True) -> Ragged:
-        kind, *later = kinds
+        kind = kinds[0]
         avoided = rows_holding(texts, self._avoided[kind])
         if avoided is not None and avoided.all():
-            return self._encode_unsure(texts, kinds) if may_cut else self._encode(texts, later)
+            return self._encode_unsure(texts, kinds, may_cut)
         with self._lock:
             engine = self._engines[kind] = self._engines.get(kind) or kind(self.parts)
         ids, unsure = engine.encode(texts if avoided is None else pc.if_else(avoided, "", texts))
@@ -130,14 +130,13 @@ class Encoder:
             return ids
         if len(unsure) == len(texts):
             del ids
-            return self._encode_unsure(texts, kinds) if may_cut else self._encode(texts, later)
-        rest = texts.take(unsure)
-        return ids.replace_rows(unsure, self._encode_unsure(rest, kinds) if may_cut else self._encode(rest, later))
+            return self._encode_unsure(texts, kinds, may_cut)
+        return ids.replace_rows(unsure, self._encode_unsure(texts.take(unsure), kinds, may_cut))
 
-    def _encode_unsure(self, texts: pa.Array, kinds: Sequence[type[Engine]]) -> Ragged:
+    def _encode_unsure(self, texts: pa.Array, kinds: Sequence[type[Engine]], may_cut: bool) -> Ragged:
         """Only the parts of a long row that hold the trouble go on to the next engine."""
         text, edges = utf8_bytes(texts), []
-        if text.lengths.max() > PART_BYTES:
+        if may_cut and text.lengths.max() > PART_BYTES:
             # In lots, since the places of all spaces would take more memory than the text.
             for start in range(0, len(text.values), lot := PART_BYTES << 10):
                 cuts = kinds[0].cuts_in(self.parts, text.values[start : start + lot]).nonzero()[0] + start
